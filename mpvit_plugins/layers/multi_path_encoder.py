@@ -1,0 +1,116 @@
+"""The Transformer encoders of one MPViT stage, run together.
+
+Every parameter is the paths' own parameters, joined along the first axis. Tokens are (N, H, W, paths, C).
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from ..ops.conv import conv2d
+from ..ops.factorized_attention import factorized_attention
+from ..ops.modes import without_autocast
+from ..ops.path_linear import path_layer_norm, path_linear, path_mlp, to_map, to_tokens
+
+HEADS = 8
+HEADS_BY_WINDOW = {3: 2, 5: 3, 7: 3}  # How many heads the relative position encoding gives each kernel size.
+_EPS = 1e-6
+_layer_norm = partial(path_layer_norm, eps=_EPS)
+
+Affine = tuple[Tensor, Tensor]  # weight, bias
+
+
+class PathLinear(nn.Module):
+    """Holds the weights for `path_linear`."""
+
+    def __init__(self, paths: int, in_features: int, out_features: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(nn.init.trunc_normal_(torch.empty(paths * out_features, in_features), std=0.02))
+        self.bias = nn.Parameter(torch.zeros(paths * out_features))
+
+
+class PathLayerNorm(nn.GroupNorm):
+    """Holds the weights for `path_layer_norm`. As a GroupNorm, which it equals, it obeys `norm_decay_mult`."""
+
+    def __init__(self, paths: int, width: int) -> None:
+        super().__init__(paths, paths * width, _EPS)
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, paths: int, width: int, mlp_ratio: float, drop_path_rate: float) -> None:
+        super().__init__()
+        self.paths, self.drop_path_rate = paths, drop_path_rate
+        self.attention_norm = PathLayerNorm(paths, width)
+        self.qkv = PathLinear(paths, width, 3 * width)
+        self.projection = PathLinear(paths, width, width)
+        self.mlp_norm = PathLayerNorm(paths, width)
+        self.expand = PathLinear(paths, width, int(mlp_ratio * width))
+        self.contract = PathLinear(paths, int(mlp_ratio * width), width)
+
+    def forward(self, x: Tensor, position: Affine, relative_position: Affine) -> Tensor:
+        with without_autocast(x):  # Everything runs in x's dtype, and backward repeats it in that dtype.
+            x = to_tokens(x + conv2d(x, *position, groups=x.shape[1]), self.paths)
+            weights = (*_affine(self.attention_norm, x), *_affine(self.qkv, x), *relative_position)
+            x = self._add(x, path_linear(x, *_affine(self.projection, x), _attend, weights))
+            first, second = _affine(self.expand, x), _affine(self.contract, x)
+            return to_map(self._add(x, path_mlp(x, first, second, _layer_norm, _affine(self.mlp_norm, x))))
+
+    def _add(self, x: Tensor, branch: Tensor) -> Tensor:
+        if not (self.training and self.drop_path_rate):
+            return x + branch
+        keep = 1 - self.drop_path_rate
+        mask = x.new_empty(x.shape[0], 1, 1, self.paths, 1).bernoulli_(keep)
+        return torch.addcmul(x, branch, mask, value=1 / keep)
+
+
+class MultiPathEncoder(nn.Module):
+    """Maps (N, paths · width, H, W) to the same. The layers share both position encodings."""
+
+    def __init__(self, paths: int, width: int, mlp_ratio: float, drop_path_rates: Sequence[float], with_cp: bool):
+        super().__init__()
+        self.paths, self.with_cp = paths, with_cp
+        self.position = _depthwise(paths * width, 3)
+        self.relative_position = nn.ModuleList(
+            _depthwise(paths * heads * width // HEADS, window) for window, heads in HEADS_BY_WINDOW.items()
+        )
+        self.layers = nn.ModuleList(EncoderLayer(paths, width, mlp_ratio, rate) for rate in drop_path_rates)
+
+    def forward(self, x: Tensor) -> Tensor:
+        position, relative_position = _affine(self.position, x), self._joined_windows(x)
+        for layer in self.layers:
+            if self.with_cp and torch.is_grad_enabled():
+                x = checkpoint(layer, x, position, relative_position, use_reentrant=False)
+            else:
+                x = layer(x, position, relative_position)
+        return x
+
+    def _joined_windows(self, like: Tensor) -> Affine:
+        """The 3×3, 5×5 and 7×7 kernels as one 7×7 convolution, in the order of the paths' channels."""
+        size = max(HEADS_BY_WINDOW)
+        kernels, biases = [], []
+        for window, conv in zip(HEADS_BY_WINDOW, self.relative_position, strict=True):
+            kernel = F.pad(conv.weight, [(size - window) // 2] * 4) if window < size else conv.weight
+            kernels.append(kernel.view(self.paths, -1, size, size))
+            biases.append(conv.bias.view(self.paths, -1))
+        return torch.cat(kernels, 1).view(-1, 1, size, size).to(like.dtype), torch.cat(biases, 1).view(-1).to(
+            like.dtype
+        )
+
+
+def _attend(x: Tensor, *weights: Tensor) -> Tensor:
+    norm_weight, norm_bias, qkv_weight, qkv_bias, kernel, kernel_bias = weights
+    qkv = path_linear(_layer_norm(x, norm_weight, norm_bias), qkv_weight, qkv_bias)
+    return factorized_attention(qkv, kernel, kernel_bias, HEADS)
+
+
+def _affine(module: Any, like: Tensor) -> Affine:
+    return module.weight.to(like.dtype), module.bias.to(like.dtype)
+
+
+def _depthwise(channels: int, window: int) -> nn.Conv2d:
+    return nn.Conv2d(channels, channels, window, padding=window // 2, groups=channels)

@@ -1,0 +1,77 @@
+"""One MPViT stage: embeddings at several scales, an encoder for each, a local branch, and their interaction."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .conv import ConvNormAct
+from .multi_path_encoder import MultiPathEncoder
+
+
+def hardswish_unit(*shape: int, norm_cfg: dict[str, Any], act: bool = True) -> ConvNormAct:
+    """A `ConvNormAct` with the paper's activation and initialisation."""
+    unit = ConvNormAct(*shape, norm_cfg=norm_cfg, act=nn.Hardswish() if act else None)
+    _initialise(unit.conv, unit.conv.out_channels // unit.conv.groups)
+    return unit
+
+
+def _initialise(conv: nn.Conv2d, fan: int) -> None:
+    nn.init.normal_(conv.weight, std=(2 / (conv.kernel_size[0] ** 2 * fan)) ** 0.5)
+
+
+class PatchEmbed(nn.Module):
+    def __init__(self, width: int, stride: int, norm_cfg: dict[str, Any]) -> None:
+        super().__init__()
+        self.depthwise = nn.Conv2d(width, width, 3, stride, 1, groups=width, bias=False)
+        self.pointwise = hardswish_unit(width, width, norm_cfg=norm_cfg)
+        _initialise(self.depthwise, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.pointwise(self.depthwise(x))
+
+
+class MultiScalePatchEmbed(nn.ModuleList):
+    """A chain of embeddings, whose outputs see 3×3, 5×5 and 7×7 patches."""
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        embeddings = []
+        for embed in self:
+            x = embed(x)
+            embeddings.append(x)
+        return embeddings
+
+
+class LocalBranch(nn.Module):
+    def __init__(self, width: int, norm_cfg: dict[str, Any]) -> None:
+        super().__init__()
+        self.first = hardswish_unit(width, width, norm_cfg=norm_cfg)
+        self.depthwise = hardswish_unit(width, width, 3, 1, width, norm_cfg=norm_cfg)
+        self.last = hardswish_unit(width, width, norm_cfg=norm_cfg, act=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.last(self.depthwise(self.first(x)))
+
+
+class MultiPathStage(nn.Module):
+    def __init__(
+        self,
+        paths: int,
+        width: int,
+        out_channels: int,
+        stride: int,
+        mlp_ratio: float,
+        drop_path_rates: Sequence[float],
+        norm_cfg: dict[str, Any],
+        with_cp: bool,
+    ) -> None:
+        super().__init__()
+        self.embed = MultiScalePatchEmbed(PatchEmbed(width, 1 if path else stride, norm_cfg) for path in range(paths))
+        self.local = LocalBranch(width, norm_cfg)
+        self.encoder = MultiPathEncoder(paths, width, mlp_ratio, drop_path_rates, with_cp)
+        self.interaction = hardswish_unit((1 + paths) * width, out_channels, norm_cfg=norm_cfg)
+
+    def forward(self, x: Tensor) -> Tensor:
+        embeddings = self.embed(x)
+        return self.interaction(torch.cat([self.local(embeddings[0]), self.encoder(torch.cat(embeddings, 1))], 1))

@@ -1,0 +1,84 @@
+"""The contract and the options that our backbones share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from ..checkpoints.network import Network
+from ..errors import ConfigError
+
+Arch = TypeVar("Arch")
+
+
+class Backbone(Network):
+    """A stem and stages, returning one NCHW map for each of `out_indices`.
+
+    `frozen_stages=0` freezes the stem, and `n` the first n stages too. `norm_eval` keeps all BatchNorm statistics.
+    """
+
+    stem: nn.Module
+    stages: nn.ModuleList
+
+    def assemble(
+        self,
+        stem: nn.Module,
+        stages: Sequence[nn.Module],
+        stage_channels: Sequence[int],
+        out_indices: int | Sequence[int],
+        frozen_stages: int,
+        norm_eval: bool,
+    ) -> None:
+        """Ends a subclass's constructor. Stage i must have stride 4 · 2^i."""
+        count = len(stages)
+        indices = [out_indices] if isinstance(out_indices, int) else list(out_indices)
+        if not indices or not all(isinstance(index, int) and -count <= index < count for index in indices):
+            raise ConfigError(f"out_indices={out_indices} must name stages from 0 to {count - 1}.")
+        if not -1 <= frozen_stages <= count:
+            raise ConfigError(f"frozen_stages={frozen_stages} must be from -1 (none) to {count} (all).")
+        self.stem, self.stages = stem, nn.ModuleList(stages)
+        self.frozen_stages, self.norm_eval = frozen_stages, norm_eval
+        self.out_indices = tuple(index % count for index in indices)
+        self.out_channels = [stage_channels[index] for index in self.out_indices]
+        self.out_strides = [4 * 2**index for index in self.out_indices]
+        # Stages past the last output stay, so that any checkpoint fits, but DDP must not wait for their gradients.
+        for module in (*self._frozen(), *stages[max(self.out_indices) + 1 :]):
+            module.requires_grad_(False)
+        self.train()
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        x = self.stem(x.contiguous(memory_format=torch.channels_last))
+        maps = []
+        for index in range(max(self.out_indices) + 1):
+            x = self.stages[index](x)
+            maps.append(x)
+        # mmcv's compiled operators read channels-last memory as if it were NCHW, without a word.
+        return tuple(maps[index].contiguous() for index in self.out_indices)
+
+    def train(self, mode: bool = True) -> "Backbone":
+        super().train(mode)
+        for module in self._frozen():
+            module.eval()
+        if self.norm_eval:
+            for module in self.modules():
+                if isinstance(module, _BatchNorm):
+                    module.eval()
+        return self
+
+    def _frozen(self) -> Iterator[nn.Module]:
+        yield from [self.stem, *self.stages][: self.frozen_stages + 1]
+
+
+def choose_arch(arch: str | Mapping[str, Any], table: Mapping[str, Arch], kind: type[Arch]) -> Arch:
+    """A named variant from `table`, or a custom one from a dict of the NamedTuple `kind`'s fields."""
+    fields = ", ".join(kind._fields)  # type: ignore[attr-defined]
+    if isinstance(arch, Mapping):
+        try:
+            return kind(**{key: value for key, value in arch.items() if key != "_scope_"})
+        except TypeError:
+            raise ConfigError(f"A custom arch has the keys {fields}, but this one has {', '.join(arch)}.") from None
+    if not isinstance(arch, str) or arch not in table:
+        raise ConfigError(f"Unknown arch {arch!r}. Choose {', '.join(table)}, or give dict({fields}).")
+    return table[arch]

@@ -1,0 +1,1 @@
+"""Tensor functions. They need PyTorch alone."""

@@ -1,0 +1,29 @@
+"""Questions about how PyTorch is running the current call."""
+
+import torch
+from torch import Tensor
+
+_is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling  # Public since 2.3.
+
+
+def is_traced() -> bool:
+    """Whether a compiler or exporter is recording, and so needs plain operators."""
+    return _is_compiling() or torch.jit.is_tracing()
+
+
+def needs_grad(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
+
+
+def is_autocasting(x: Tensor) -> bool:
+    if x.device.type != "cpu":
+        return torch.is_autocast_enabled()
+    return torch.is_autocast_enabled("cpu") if _AUTOCAST_TAKES_DEVICE else torch.is_autocast_cpu_enabled()
+
+
+def without_autocast(x: Tensor) -> torch.autocast:
+    """A context in which operators keep their inputs' dtype."""
+    return torch.autocast("cpu" if x.is_meta else x.device.type, enabled=False)
+
+
+_AUTOCAST_TAKES_DEVICE = torch.__version__ >= "2.4"

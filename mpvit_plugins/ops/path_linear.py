@@ -1,0 +1,109 @@
+"""Linear layers of several parallel paths as one operation, on tokens shaped (N, H, W, paths, channels)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from .conv import conv2d, runs_on_onednn
+from .modes import is_traced, needs_grad, without_autocast
+
+_CPU_SLICE = 2**21  # Elements of the MLP's hidden layer at a time. More would leave the cache and fault in new pages.
+
+
+def path_linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    prepare: Callable[..., Tensor] | None = None,
+    arguments: tuple[Tensor, ...] = (),
+) -> Tensor:
+    """y[..., p, :] = F.linear(h[..., p, :], weight[p], bias[p]), where h = prepare(x, *arguments), or x.
+
+    `weight` is (paths · out, in) and `bias` is (paths · out). Backward keeps only `x` and runs `prepare` again,
+    so `prepare` must be deterministic, and take every tensor that it needs as an argument.
+    """
+    if needs_grad(x, weight, bias, *arguments) and not is_traced():
+        return _Recomputing.apply(prepare, weight, bias, x, *arguments)
+    return _product(prepare(x, *arguments) if prepare else x, weight, bias)
+
+
+def path_mlp(
+    x: Tensor,
+    first: tuple[Tensor, Tensor],
+    second: tuple[Tensor, Tensor],
+    prepare: Callable[..., Tensor],
+    arguments: tuple[Tensor, ...],
+) -> Tensor:
+    """path_linear(gelu(path_linear(x, *first, prepare, arguments)), *second)"""
+
+    def mlp(x: Tensor) -> Tensor:
+        if needs_grad(x, *first, *second, *arguments):
+            return path_linear(path_linear(x, *first, prepare, arguments), *second, F.gelu)
+        return _product(_product(prepare(x, *arguments), *first, gelu=True), *second)
+
+    tokens = max(_CPU_SLICE // len(first[0]), 1024)
+    if x.device.type != "cpu" or is_traced() or x.shape[:3].numel() <= tokens:
+        return mlp(x)
+    slices = x.reshape(1, 1, -1, *x.shape[-2:]).chunk(-(-x.shape[:3].numel() // tokens), 2)
+    return torch.cat([mlp(part) for part in slices], 2).view(x.shape)
+
+
+def path_layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    """Layer normalisation of each path's channels; `weight` and `bias` are (paths · channels)."""
+    paths, width = x.shape[-2:]
+    return torch.addcmul(bias.view(paths, width), F.layer_norm(x, (width,), eps=eps), weight.view(paths, width))
+
+
+def to_map(tokens: Tensor) -> Tensor:
+    """(N, H, W, paths, C) -> (N, paths · C, H, W), channels last: the same memory."""
+    return tokens.flatten(3).permute(0, 3, 1, 2)
+
+
+def to_tokens(feature_map: Tensor, paths: int) -> Tensor:
+    """The inverse of `to_map`."""
+    n, channels, height, width = feature_map.shape
+    return feature_map.permute(0, 2, 3, 1).reshape(n, height, width, paths, channels // paths)
+
+
+def _by_path(tokens: Tensor) -> Tensor:
+    return tokens.flatten(0, 2).transpose(0, 1)  # (paths, N · H · W, C)
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
+    paths, width = x.shape[-2:]
+    if runs_on_onednn(x):
+        y = conv2d(to_map(x), weight[:, :, None, None], bias, groups=paths, activation="gelu" if gelu else "none")
+        return to_tokens(y, paths)
+    matrices = weight.view(paths, -1, width).transpose(1, 2)
+    y = _by_path(x) @ matrices if bias is None else torch.baddbmm(bias.view(paths, 1, -1), _by_path(x), matrices)
+    return (F.gelu(y) if gelu else y).transpose(0, 1).unflatten(0, x.shape[:3])
+
+
+class _Recomputing(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, prepare: Callable[..., Tensor] | None, weight: Tensor, bias: Tensor, *inputs: Tensor) -> Any:
+        ctx.prepare = prepare
+        ctx.save_for_backward(weight, *inputs)
+        return _product(prepare(*inputs) if prepare else inputs[0], weight, bias)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        weight, *saved = ctx.saved_tensors
+        _, wants_weight, wants_bias, *wanted = ctx.needs_input_grad
+        inputs = [tensor.detach().requires_grad_(wants) for tensor, wants in zip(saved, wanted, strict=True)]
+        with without_autocast(grad):
+            with torch.enable_grad():
+                hidden = ctx.prepare(*inputs) if ctx.prepare else inputs[0]
+            paths, width = hidden.shape[-2:]
+            grad_weight = (_by_path(grad).transpose(1, 2) @ _by_path(hidden)).flatten(0, 1) if wants_weight else None
+            grad_bias = grad.sum((0, 1, 2)).flatten() if wants_bias else None
+            if not any(wanted):
+                return None, grad_weight, grad_bias, *(None for _ in wanted)
+            grad_hidden = _product(grad, weight.view(paths, -1, width).transpose(1, 2).flatten(0, 1), None)
+            grads = iter(torch.autograd.grad(hidden, [t for t in inputs if t.requires_grad], grad_hidden))
+        return None, grad_weight, grad_bias, *(next(grads) if wants else None for wants in wanted)
