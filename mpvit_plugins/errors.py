@@ -23,3 +23,15 @@ class MissingFileError(UserError, FileNotFoundError):
 
 class MissingPackageError(UserError, ImportError):
     """A toolbox or another optional package is not installed."""
+
+
+class TrainingError(UserError, RuntimeError):
+    """A run cannot go on without losing something."""
+
+
+class Preempted(Exception):
+    """A signal ended the run, after it had saved."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.exit_code = 128 + signal_number

@@ -44,6 +44,48 @@ class Toolbox:
                         metric["ann_file"] = os.path.join(root, Path(metric["ann_file"]).relative_to(old_root))
                 dataset["data_root"] = root
 
+    def use_own_data(self, split: str, paths: list[str]) -> None:
+        """--train-data and --val-data: has a split read a folder of pictures and, if given, their labels."""
+        raise ConfigError(f"--{split}-data is not available for {self.cfg.default_scope}: use --data-root.")
+
+    def own_classes(self) -> list[str] | None:
+        """The class names that the data given to `use_own_data` has."""
+        return None
+
+    def set_classes(self, classes: list[str]) -> None:
+        """Names the classes in every dataset, and sizes the heads to match."""
+        for split in SPLITS:
+            for dataset in self.datasets(split):
+                dataset["metainfo"] = {"classes": tuple(classes)}
+        for part in [*nested(self.cfg.model), *nested(self.cfg.get("data_preprocessor"))]:
+            if "num_classes" in part:
+                part["num_classes"] = len(classes)
+
+    def classes(self) -> list[str] | None:
+        """The class names that the config gives its datasets, or that their type has."""
+        for dataset in (dataset for split in SPLITS for dataset in self.datasets(split)):
+            if "classes" in (dataset.get("metainfo") or {}):
+                return list(dataset["metainfo"]["classes"])
+            registry = import_module(f"{self.cfg.get('default_scope') or 'mmengine'}.registry").DATASETS
+            kind = registry.get(dataset["type"]) if isinstance(dataset["type"], str) else dataset["type"]
+            return list(getattr(kind, "METAINFO", {}).get("classes", ())) or None
+        return None
+
+    def adopt_classes(self, classes: list[str]) -> None:
+        """Takes a checkpoint's class names, if they are not the config's."""
+        if classes != self.classes():
+            self.set_classes(classes)
+
+    def set_pretrained(self, source: str | None) -> None:
+        """--pretrained: the weights that the network starts from."""
+        if network := self.cfg.model.get(self.network_key):
+            if source or "init_cfg" in network:
+                network["init_cfg"] = source and {"type": "Pretrained", "checkpoint": source}
+        elif source:
+            raise ConfigError(f"--pretrained needs model.{self.network_key} in the config. Set load_from instead.")
+        if self.cfg.model.get("pretrained"):
+            self.cfg.model["pretrained"] = None
+
     def prepare(self, splits: tuple[str, ...]) -> None:
         """Last edits before the Runner is built, and quick checks of the splits that it will read."""
         for split in splits:

@@ -67,6 +67,23 @@ class Backbone(Network):
                     module.eval()
         return self
 
+    def get_layer_depth(self, param_name: str, prefix: str = "") -> tuple[int, int]:
+        """(a parameter's depth, the number of depths), for layer-wise decay. The stem is first, the heads last."""
+        sizes = [self._stage_depths(index) for index in range(len(self.stages))]
+        count = sum(sizes) + 2
+        if not param_name.startswith(prefix):
+            return count - 1, count
+        part, *rest = param_name.removeprefix(prefix).split(".", 2)
+        if part != "stages":
+            return 0 if part == "stem" else count - 1, count
+        return 1 + sum(sizes[: int(rest[0])]) + self._depth_in_stage(int(rest[0]), rest[1]), count
+
+    def _stage_depths(self, stage: int) -> int:
+        return 1
+
+    def _depth_in_stage(self, stage: int, param_name: str) -> int:
+        return 0
+
     def _frozen(self) -> Iterator[nn.Module]:
         yield from [self.stem, *self.stages][: self.frozen_stages + 1]
 

@@ -50,7 +50,8 @@ class MPViT(Backbone):
         **leftovers: Any,
     ) -> None:
         super().__init__(init_cfg, leftovers)
-        self.arch = paths, layers, widths, mlp_ratio = _checked(choose_arch(arch, ARCHS, Arch))
+        self.arch = _checked(choose_arch(arch, ARCHS, Arch))
+        paths, layers, widths, mlp_ratio = self.arch
         if not 0 <= drop_path_rate < 1:
             raise ConfigError(f"drop_path_rate={drop_path_rate} must be at least 0 and below 1.")
         norm_cfg = norm_cfg or {"type": "BN"}
@@ -74,6 +75,14 @@ class MPViT(Backbone):
             for i in range(len(widths))
         ]
         self.assemble(stem, stages, outputs, out_indices, frozen_stages, norm_eval)
+
+    def _stage_depths(self, stage: int) -> int:
+        return self.arch.layers[stage]
+
+    def _depth_in_stage(self, stage: int, param_name: str) -> int:
+        if param_name.startswith("encoder.layers."):
+            return int(param_name.split(".")[2])
+        return self.arch.layers[stage] - 1 if param_name.startswith("interaction.") else 0
 
     def describe_file(self, tensors: Mapping[str, Any]) -> str:
         keys = (f"stages.{stage}.local.first.conv.weight" for stage in range(4))

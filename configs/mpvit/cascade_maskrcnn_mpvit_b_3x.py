@@ -1,0 +1,6 @@
+_base_ = "cascade_maskrcnn_mpvit_s_3x.py"
+
+model = dict(
+    backbone=dict(arch="base", drop_path_rate=0.5, init_cfg=dict(checkpoint="pretrained/mpvit_base.pth")),
+    neck=dict(in_channels=[224, 368, 480, 480]),
+)

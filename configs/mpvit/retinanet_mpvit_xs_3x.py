@@ -1,0 +1,6 @@
+_base_ = "retinanet_mpvit_s_3x.py"
+
+model = dict(
+    backbone=dict(arch="xsmall", drop_path_rate=0.1, init_cfg=dict(checkpoint="pretrained/mpvit_xsmall.pth")),
+    neck=dict(in_channels=[128, 192, 256, 256]),
+)

@@ -1,0 +1,80 @@
+"""Joins a job's processes, and lets them agree on things without touching a GPU."""
+
+import os
+import subprocess
+from collections.abc import Callable
+from datetime import timedelta
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from mmengine.device import get_device
+from mmengine.dist import init_dist, is_distributed, is_main_process
+
+from ..errors import ConfigError
+
+Result = TypeVar("Result")
+
+
+def on_cpu() -> bool:
+    return get_device() == "cpu"
+
+
+def join(launcher: str, dist_cfg: dict[str, Any]) -> None:
+    """Starts the process group: the config's backend (NCCL) on GPUs, and gloo on a machine without any."""
+    if launcher == "none" or is_distributed():
+        return
+    if launcher == "slurm":
+        _read_slurm_environment()
+    if "RANK" not in os.environ and launcher != "mpi":
+        raise ConfigError(f"--launcher {launcher} needs that launcher's environment. Use tools/dist_train.sh instead.")
+    if on_cpu():
+        dist.init_process_group("gloo", timeout=timedelta(seconds=dist_cfg.get("timeout", 1800)))
+        if is_main_process():
+            print(f"No GPU found: running {dist.get_world_size()} process(es) on the CPU, over gloo.", flush=True)
+    else:
+        check_gpu_count(int(os.environ.get("LOCAL_RANK", 0)) + 1)
+        init_dist(launcher, **dist_cfg)
+    _host_group()  # All ranks must make it together.
+
+
+def check_gpu_count(processes: int) -> None:
+    if 0 < (found := torch.cuda.device_count()) < processes:
+        raise ConfigError(
+            f"Asked for {processes} GPUs, but this machine shows {found}. Ask for fewer, or check CUDA_VISIBLE_DEVICES."
+        )
+
+
+def from_main(function: Callable[[], Result]) -> Result:
+    """Calls `function` on rank 0 alone, and returns its result on every rank."""
+    box: list[Any] = [function() if is_main_process() else None]
+    if is_distributed():
+        dist.broadcast_object_list(box, group=_host_group())
+    return box[0]
+
+
+def largest(*values: int) -> list[int]:
+    """Each value's maximum over the ranks. No rank returns before all have called."""
+    tensor = torch.tensor(values)
+    if is_distributed():
+        dist.all_reduce(tensor, dist.ReduceOp.MAX, group=_host_group())
+    return tensor.tolist()
+
+
+@cache
+def _host_group() -> Any:
+    return dist.new_group(backend="gloo")
+
+
+def _read_slurm_environment() -> None:
+    env = os.environ
+    if "SLURM_PROCID" not in env:
+        raise ConfigError("--launcher slurm must run under srun. Use tools/slurm_train.sh or tools/slurm_test.sh.")
+    env.update(RANK=env["SLURM_PROCID"], WORLD_SIZE=env["SLURM_NTASKS"], LOCAL_RANK=env["SLURM_LOCALID"])
+    if "MASTER_ADDR" not in env:
+        nodes = env.get("SLURM_STEP_NODELIST") or env["SLURM_NODELIST"]
+        env["MASTER_ADDR"] = subprocess.check_output(["scontrol", "show", "hostnames", nodes], text=True).split()[0]
+    # A port of the job step's own, below the range that the kernel hands out, so that jobs can share a node.
+    step = int(env["SLURM_JOB_ID"]) * 7 + int(env.get("SLURM_STEP_ID", 0))
+    env.setdefault("MASTER_PORT", env.get("PORT") or str(15000 + step % 15000))

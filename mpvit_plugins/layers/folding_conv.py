@@ -1,0 +1,57 @@
+"""A `ConvNormAct` that folds its three steps into one for inference on the CPU."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from ..ops.conv import conv2d
+from ..ops.modes import is_traced
+from ..ops.norm_conv import Statistics, few_pixel_conv2d, folded_conv2d, is_onednn_inference
+from .conv import ConvNormAct
+
+_FUSED_ACTIVATIONS = {nn.Identity: "none", nn.LeakyReLU: "leaky_relu", nn.ReLU: "relu", nn.SiLU: "swish"}
+
+
+class FoldingConvNormAct(ConvNormAct):
+    """On a GPU, folding at each call would launch more kernels than it saves, so the steps stay apart there."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (is_onednn_inference(x) and self.can_fold()):
+            return self.act(self.norm(self._convolve(x)))
+        conv, act = self.conv, self.act
+        norm: Any = self.norm
+        kernel, stride, groups = conv.weight, conv.stride[0], conv.groups
+        fused = _FUSED_ACTIVATIONS.get(type(act))
+        activation = fused or "none", (act.negative_slope,) if isinstance(act, nn.LeakyReLU) else ()
+        pixels = x.numel() // (x.shape[1] * stride**2)
+        if isinstance(norm, nn.Identity):  # After mmcv's fuse_conv_bn.
+            y = conv2d(x, kernel, conv.bias, stride, groups, *activation)
+        elif groups == 1 and 4 * pixels <= len(kernel):
+            return act(norm(few_pixel_conv2d(x, kernel, stride)))
+        else:
+            statistics = Statistics(norm.running_mean, norm.running_var, norm.weight, norm.bias, norm.eps)
+            y = folded_conv2d(x, kernel, statistics, stride, groups, *activation)
+        return y if fused else act(y)
+
+    def _convolve(self, x: Tensor) -> Tensor:
+        """Map and kernel need one layout. The CPU is slow to rearrange either, so the smaller one gives way."""
+        if is_traced() or x.device.type != "cpu" or not isinstance(self.conv, nn.Conv2d):
+            return self.conv(x)
+        if self.conv.kernel_size == (1, 1) or self.conv.weight.numel() < 2 * x.numel():
+            return self.conv(x)
+        return self.conv(x.contiguous()).contiguous(memory_format=torch.channels_last)
+
+    def can_fold(self) -> bool:
+        """Whether the norm is a fixed scale and shift, and nobody has replaced or hooked into one of the steps."""
+        conv, norm = self.conv, self.norm
+        if type(conv) is not nn.Conv2d or any(is_hooked(step) for step in (conv, norm, self.act)):
+            return False
+        if isinstance(norm, _BatchNorm):
+            return not norm.training and norm.affine and norm.running_mean is not None and conv.bias is None
+        return isinstance(norm, nn.Identity)
+
+
+def is_hooked(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
