@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 from torch import Tensor
 
 from ..errors import CheckpointError
+from .darknet import is_darknet_file, read_darknet
 from .formats import Tensors
 from .sources import local_file
 from .unpickle import load_weights_only
@@ -20,7 +22,7 @@ def read_checkpoint(source: Source) -> dict[str, Any]:
     """The file's entries, with its weights under 'state_dict' wherever they were stored."""
     path = local_file(os.fspath(source))
     try:
-        content = safetensors.torch.load_file(path) if path.suffix == ".safetensors" else load_weights_only(path)
+        content = _read(path)
     except PermissionError as error:
         raise CheckpointError(f"'{source}' cannot be read: {error.strerror}.") from error
     except Exception as error:  # Damaged bytes surface as almost any exception.
@@ -34,6 +36,12 @@ def read_checkpoint(source: Source) -> dict[str, Any]:
     if not tensors:
         raise CheckpointError(f"'{source}' holds no weights, neither bare nor under 'state_dict' or 'model'.")
     return {**{key: value for key, value in content.items() if not isinstance(value, Tensor)}, "state_dict": tensors}
+
+
+def _read(path: Path) -> Any:
+    if path.suffix == ".safetensors":
+        return safetensors.torch.load_file(path)
+    return read_darknet(path) if is_darknet_file(path) else load_weights_only(path)
 
 
 def weights_in(content: Mapping[str, Any]) -> Tensors:

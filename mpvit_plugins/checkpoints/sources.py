@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 from urllib.parse import urlparse
 
@@ -19,20 +20,44 @@ _ZOOS = {
     "openmmlab": zoo.get_external_models,
     "mmcls": zoo.get_mmcls_models,
 }
+# timm's names are "timm/model.tag". Any other repository needs the prefix, so that no mistyped path goes online.
+_TIMM_NAME = re.compile(r"timm/\w+\.(?!(?:bin|ckpt|npz|pkl|pt|pth|safetensors|tar|weights)$)\w+")
+_HUB_PREFIX = "hf-hub:"
 
 
 def is_remote(source: str) -> bool:
-    return "://" in source
+    return "://" in source or hub_repository(source) is not None
+
+
+def hub_repository(source: str) -> str | None:
+    """The Hugging Face repository that `source` names, if it names one."""
+    if source.startswith(_HUB_PREFIX):
+        return source.removeprefix(_HUB_PREFIX)
+    return source if _TIMM_NAME.fullmatch(source) and not os.path.exists(source) else None
 
 
 def local_file(source: str) -> Path:
-    """Remote files are downloaded once, into PyTorch's hub folder."""
+    """Remote files are downloaded once, into PyTorch's or Hugging Face's cache."""
+    if (repository := hub_repository(source)) is not None:
+        return _from_hub(repository)
     if is_remote(source):
         return _download(_zoo_url(source))
     path = Path(source).expanduser()
     if not path.is_file():
         raise MissingFileError(f"The checkpoint '{source}' {'is a folder' if path.is_dir() else 'does not exist'}.")
     return path
+
+
+def _from_hub(repository: str) -> Path:
+    from huggingface_hub import hf_hub_download  # Slow to import.
+
+    try:
+        return Path(hf_hub_download(repository, "model.safetensors"))
+    except Exception as error:  # Its errors, and its HTTP client's, differ between releases.
+        raise CheckpointError(
+            f"Could not get '{repository}' from the Hugging Face Hub ({type(error).__name__}). Check the name and the "
+            "connection, or download its model.safetensors elsewhere and give that file's path."
+        ) from error
 
 
 def _zoo_url(source: str) -> str:

@@ -1,0 +1,3 @@
+_base_ = "imagenet_cspdarknet53.py"
+
+model = dict(backbone=dict(arch="resnext50"), head=dict(in_channels=2048))

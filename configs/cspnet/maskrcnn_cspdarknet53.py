@@ -1,0 +1,15 @@
+_base_ = ["mmdet::_base_/models/mask-rcnn_r50_fpn.py", "../_base_/coco_1x.py"]
+
+model = dict(
+    # The input scaling and the activation are those of timm's weights.
+    data_preprocessor=dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], bgr_to_rgb=True),
+    backbone=dict(
+        _delete_=True,
+        type="CSPNet",
+        arch="darknet53",
+        act_cfg=dict(type="LeakyReLU", negative_slope=0.01),
+        norm_cfg=dict(type="SyncBN"),
+        init_cfg=dict(type="Pretrained", checkpoint="timm/cspdarknet53.ra_in1k"),
+    ),
+    neck=dict(in_channels=[128, 256, 512, 1024]),
+)

@@ -1,0 +1,6 @@
+_base_ = "maskrcnn_cspdarknet53.py"
+
+model = dict(
+    backbone=dict(arch="resnext50", init_cfg=dict(checkpoint="timm/cspresnext50.ra_in1k")),
+    neck=dict(in_channels=[256, 512, 1024, 2048]),
+)

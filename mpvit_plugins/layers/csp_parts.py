@@ -1,0 +1,42 @@
+"""Makes the small parts of a CSPNet from its options."""
+
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from ..errors import ConfigError
+from .conv import build_norm
+from .folding_conv import FoldingConvNormAct
+
+
+class Parts(NamedTuple):
+    norm_cfg: dict[str, Any]
+    act_cfg: dict[str, Any]
+    with_cp: bool = False
+
+    def norm(self, channels: int) -> nn.Module:
+        return build_norm(self.norm_cfg, channels)
+
+    def act(self) -> nn.Module:
+        from mmcv.cnn import build_activation_layer  # Not at import: the base install has no mmcv.
+
+        options = {key: value for key, value in self.act_cfg.items() if key != "_scope_"}
+        kind = options.pop("type", None)
+        if kind in ("ReLU", "LeakyReLU"):  # Their gradients need only the output.
+            options.setdefault("inplace", True)
+        try:
+            return nn.Mish(**options) if kind == "Mish" else build_activation_layer({"type": kind, **options})
+        except (KeyError, TypeError) as error:
+            raise ConfigError(
+                f"act_cfg={self.act_cfg} is no activation. Give, for example, dict(type='Mish'), dict(type='SiLU') "
+                "or dict(type='LeakyReLU', negative_slope=0.1)."
+            ) from error
+
+    def unit(self, *shape: int, act: bool = True) -> FoldingConvNormAct:
+        """Convolution, norm and activation. `shape` is input and output channels, kernel size, stride and groups."""
+        return FoldingConvNormAct(*shape, norm_cfg=self.norm_cfg, act=self.act() if act else None)
+
+    def drop_path(self, rate: float) -> nn.Module | None:
+        from mmcv.cnn.bricks import DropPath
+
+        return DropPath(rate) if rate else None
