@@ -13,6 +13,10 @@ class CheckpointError(UserError, ValueError):
     """A checkpoint is unreadable or does not fit the model."""
 
 
+class BackboneOnlyError(CheckpointError):
+    """A checkpoint would fill a model's backbone, but not its heads."""
+
+
 class DataError(UserError, ValueError):
     """A dataset or an input picture is wrong."""
 

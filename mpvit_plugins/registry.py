@@ -23,6 +23,7 @@ DEFERRED = {
     for name, (registry, file) in package.CLASSES.items()
 }
 DEFERRED["LayerDecayConstructor"] = ("OPTIM_WRAPPER_CONSTRUCTORS", f"{__package__}.engine.layer_decay")
+DEFERRED["ShowResultsHook"] = ("HOOKS", f"{__package__}.integrations.showing")
 
 
 def install() -> None:

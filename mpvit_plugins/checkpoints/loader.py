@@ -6,7 +6,7 @@ from mmengine.logging import print_log
 from mmengine.model import BaseTTAModel, is_model_wrapper
 from torch import nn
 
-from ..errors import CheckpointError
+from ..errors import BackboneOnlyError, CheckpointError
 from .files import Source, read_checkpoint
 from .formats import Tensors
 from .matching import check_network, differences, find_network, listed, networks_in, under_prefix, with_prefix
@@ -48,7 +48,7 @@ def fit_weights(model: nn.Module, tensors: Tensors, source: Source, pretrained: 
         heads = {key: tensor for key, tensor in wanted.items() if not key.startswith(places)}
         fitted |= _fit_heads(heads, rest, pretrained, has_network=bool(places))
     except CheckpointError as error:
-        raise CheckpointError(f"Cannot load '{source}'. {error}") from None
+        raise type(error)(f"Cannot load '{source}'. {error}") from None
     if skipped := _layers(key for key in rest if key not in fitted and key not in wanted):
         note = " Detectron2's heads are not converted." if _is_detectron2(rest) else ""
         print_log(f"'{source}': skipped {listed(skipped)}, which this model has no place for.{note}", "current")
@@ -80,7 +80,7 @@ def _fit_heads(wanted: Tensors, rest: Tensors, pretrained: bool, has_network: bo
         if pretrained:
             return {}
         reason = "Detectron2's heads are not converted" if _is_detectron2(rest) else "It holds only the backbone"
-        raise CheckpointError(
+        raise BackboneOnlyError(
             f"{reason}, so {listed(sorted(parts))} would stay random. To train from its backbone, use --pretrained."
         )
     renewable = [key for key in given if pretrained and key in wanted and _counts_classes(key, given, wanted)]

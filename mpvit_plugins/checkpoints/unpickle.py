@@ -2,6 +2,7 @@
 
 import codecs
 import pickle
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -13,6 +14,10 @@ from ..compat.safe_globals import HAS_SAFE_GLOBALS, training_state_globals
 
 
 def load_weights_only(path: Path) -> Any:
+    if zipfile.is_zipfile(path):  # PyTorch writes checksums, but reads damaged tensors without a word.
+        with zipfile.ZipFile(path) as archive:
+            if any(entry.CRC for entry in archive.infolist()) and (damaged := archive.testzip()):
+                raise zipfile.BadZipFile(damaged)
     if HAS_SAFE_GLOBALS:
         return torch.load(path, map_location="cpu", weights_only=True)
     return torch.load(path, map_location="cpu", pickle_module=_ALLOW_LISTED)

@@ -74,11 +74,16 @@ def _use_own_data(
     if train and not val:
         print("There is no --val-data, so this run will not be validated.")
         toolbox.cfg.update(val_dataloader=None, val_cfg=None, val_evaluator=None)
-    if classes := classes or (toolbox.own_classes() if train else None):
+    if classes := classes or (toolbox.own_classes("train") if train else None):
         toolbox.set_classes(classes)
 
 
-def _use_checkpoint(toolbox: "Toolbox", checkpoint: str) -> None:
-    from ..engine.trained import adopt_checkpoint
+def _use_checkpoint(toolbox: "Toolbox", source: str) -> None:
+    """The checkpoint takes the place of pretrained weights, and brings its class names."""
+    from ..checkpoints.files import read_checkpoint
 
-    adopt_checkpoint(toolbox, checkpoint)
+    toolbox.cfg.update(load_from=source, resume=False)
+    toolbox.set_pretrained(None)
+    meta = read_checkpoint(source).get("meta")
+    if isinstance(meta, dict) and (classes := (meta.get("dataset_meta") or {}).get("classes")):
+        toolbox.set_classes(list(classes))

@@ -9,6 +9,7 @@ from ..checkpoints.sources import local_file
 from ..errors import ConfigError
 from ..integrations.toolbox import Toolbox
 from . import ranks
+from .input_scaling import check_input_scaling
 from .preflight import batch_size_notice, check_network
 from .resume import owning, resume_point
 from .runner import Runner
@@ -30,6 +31,7 @@ def train(toolbox: Toolbox, resume: str | None, stop_at: int | None) -> None:
         if point or cfg.get("load_from"):
             toolbox.set_pretrained(None)
         check_network(cfg.model, toolbox.network_key)
+        check_input_scaling(cfg)
         runner = Runner.from_cfg(cfg)
         runner.resume_point, runner.stop_at = point, stop_at or runner.stop_at
         del point  # The Runner frees the checkpoint once it has loaded it.
@@ -45,6 +47,7 @@ def test(toolbox: Toolbox, tta: bool = False) -> dict[str, Any]:
     _join(cfg)
     toolbox.prepare(("test",))
     check_network(cfg.model, toolbox.network_key)
+    check_input_scaling(cfg)
     if tta:
         toolbox.enable_tta()
     return Runner.from_cfg(cfg).test()

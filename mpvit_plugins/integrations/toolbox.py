@@ -3,12 +3,16 @@
 import os
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
 
 from mmengine import Config
+from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import MODELS, init_default_scope
+from torch import nn
 
 from ..errors import ConfigError, MissingFileError, MissingPackageError
 
@@ -23,6 +27,7 @@ class Toolbox:
     """Edits one config in place."""
 
     network_key: ClassVar[str] = "backbone"  # The entry of `model` that --pretrained starts.
+    usual_size: ClassVar[tuple[int, int]] = (224, 224)  # For `mpvit info`.
 
     def __init__(self, cfg: Config) -> None:
         self.cfg = cfg
@@ -48,33 +53,15 @@ class Toolbox:
         """--train-data and --val-data: has a split read a folder of pictures and, if given, their labels."""
         raise ConfigError(f"--{split}-data is not available for {self.cfg.default_scope}: use --data-root.")
 
-    def own_classes(self) -> list[str] | None:
+    def own_classes(self, split: str) -> list[str] | None:
         """The class names that the data given to `use_own_data` has."""
         return None
 
+    def classes(self) -> list[str]:
+        return []
+
     def set_classes(self, classes: list[str]) -> None:
         """Names the classes in every dataset, and sizes the heads to match."""
-        for split in SPLITS:
-            for dataset in self.datasets(split):
-                dataset["metainfo"] = {"classes": tuple(classes)}
-        for part in [*nested(self.cfg.model), *nested(self.cfg.get("data_preprocessor"))]:
-            if "num_classes" in part:
-                part["num_classes"] = len(classes)
-
-    def classes(self) -> list[str] | None:
-        """The class names that the config gives its datasets, or that their type has."""
-        for dataset in (dataset for split in SPLITS for dataset in self.datasets(split)):
-            if "classes" in (dataset.get("metainfo") or {}):
-                return list(dataset["metainfo"]["classes"])
-            registry = import_module(f"{self.cfg.get('default_scope') or 'mmengine'}.registry").DATASETS
-            kind = registry.get(dataset["type"]) if isinstance(dataset["type"], str) else dataset["type"]
-            return list(getattr(kind, "METAINFO", {}).get("classes", ())) or None
-        return None
-
-    def adopt_classes(self, classes: list[str]) -> None:
-        """Takes a checkpoint's class names, if they are not the config's."""
-        if classes != self.classes():
-            self.set_classes(classes)
 
     def set_pretrained(self, source: str | None) -> None:
         """--pretrained: the weights that the network starts from."""
@@ -118,6 +105,14 @@ class Toolbox:
     def show_results(self, folder: str) -> None:
         """--show-dir: has the test loop save a picture of each prediction in `folder`."""
         raise ConfigError(f"--show-dir is not available for {self.cfg.default_scope}.")
+
+    def build_model(self) -> nn.Module:
+        """The config's model, outside a Runner, in evaluation mode and without weights."""
+        init_default_scope(self.cfg.get("default_scope") or "mmengine")
+        model = deepcopy(self.cfg.model)
+        if self.cfg.get("data_preprocessor"):
+            model.setdefault("data_preprocessor", self.cfg.data_preprocessor)
+        return revert_sync_batchnorm(MODELS.build(model)).eval()
 
     def predictor(self, checkpoint: str, options: Namespace) -> Predictor:
         """`mpvit predict`: loads the model, and returns what writes one picture's results."""

@@ -1,4 +1,7 @@
 """For mmdet. This file and toolbox.py import without it."""
 
 # Class name -> (mmengine registry, file in this folder). Each is imported when a config first builds it.
-CLASSES: dict[str, tuple[str, str]] = {}
+CLASSES: dict[str, tuple[str, str]] = {
+    "CheckedCocoDataset": ("DATASETS", "dataset"),
+    "CheckedCocoMetric": ("METRICS", "metric"),
+}

@@ -1,4 +1,8 @@
 """For mmseg. This file and toolbox.py import without it."""
 
 # Class name -> (mmengine registry, file in this folder). Each is imported when a config first builds it.
-CLASSES: dict[str, tuple[str, str]] = {}
+CLASSES: dict[str, tuple[str, str]] = {
+    "FastUPerHead": ("MODELS", "uper_head"),
+    "CheckedSegDataset": ("DATASETS", "dataset"),
+    "CheckedADE20KDataset": ("DATASETS", "dataset"),
+}

@@ -1,0 +1,42 @@
+"""Opens picture files, with a limit on their size and errors that name them."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from PIL import ExifTags, Image
+
+from .errors import DataError
+
+SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+MAX_PIXELS = 2**27  # 134 million: above any picture of COCO, ADE20K, ImageNet or DIV2K, and below Pillow's refusal.
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+    """The picture, of which only the header has been read. A failure to decode it in the block names the file too."""
+    too_large = DataError(f"'{path}' has more than the limit of {MAX_PIXELS:,} pixels. Cut it into tiles.")
+    try:
+        with Image.open(path) as picture:
+            if picture.width * picture.height > MAX_PIXELS:
+                raise too_large
+            yield picture
+    except DataError:
+        raise
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except FileNotFoundError:
+        raise DataError(f"'{path}' is missing.") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise DataError(f"'{path}' is damaged or not a picture ({error}). Replace or remove it.") from error
+
+
+def picture_size(path: str | os.PathLike[str], upright: bool = True, decode: bool = False) -> tuple[int, int]:
+    """(width, height), after the EXIF rotation if `upright`. With `decode`, it proves the whole file readable."""
+    with opened(path) as picture:
+        width, height = picture.size
+        if decode:
+            picture.load()
+        # The base method reads the header alone; PNG's own would decode the picture.
+        turned = upright and Image.Image.getexif(picture).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (height, width) if turned and picture.format != "TIFF" else (width, height)  # TIFF's size is upright.

@@ -1,0 +1,58 @@
+"""mmseg's UPerHead with far less arithmetic."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from mmengine.dist import get_world_size
+from mmseg.models.decode_heads import UPerHead
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from ...ops.modes import is_traced
+from ...ops.upsampled_conv import upsampled_conv
+
+
+class FastUPerHead(UPerHead):
+    """Has `UPerHead`'s arguments, checkpoints, outputs and gradients, but never upsamples and joins the pyramid."""
+
+    def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        return super().forward(inputs).contiguous()
+
+    def _forward_feature(self, inputs: Sequence[Tensor]) -> Tensor:
+        fusion = self.fpn_bottleneck
+        if is_traced() or type(fusion.conv) is not nn.Conv2d:  # Such as a weight-standardised convolution.
+            return super()._forward_feature(inputs)
+        maps = [x.contiguous(memory_format=torch.channels_last) for x in self._transform_inputs(inputs)]
+        size = maps[0].shape[2], maps[0].shape[3]
+        *finer_weights, top_weight = fusion.conv.weight.split(self.channels, 1)
+
+        level = self.psp_forward(maps).contiguous(memory_format=torch.channels_last)
+        fused = upsampled_conv(level, top_weight, size, self.align_corners)
+        for index in reversed(range(len(finer_weights))):
+            above = F.interpolate(level, maps[index].shape[2:], mode="bilinear", align_corners=self.align_corners)
+            level = above.add_(self.lateral_convs[index](maps[index]))
+            output = self.fpn_convs[index](level)
+            fused = upsampled_conv(output, finer_weights[index], size, self.align_corners).add_(fused)
+
+        if fusion.conv.bias is not None:
+            fused = fused + fusion.conv.bias[:, None, None].to(fused.dtype)
+        fused = fusion.norm(fused) if fusion.with_norm else fused
+        return fusion.activate(fused) if fusion.with_activation else fused
+
+    def psp_forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        """One image pooled to 1×1 has no batch statistics. Upstream raises; that BatchNorm uses its running ones."""
+        branches = zip(self.psp_modules.pool_scales, self.psp_modules, strict=True)
+        norms = [branch[1].norm for scale, branch in branches if scale == 1 and len(inputs[-1]) == 1]
+        starved = [norm for norm in norms if isinstance(norm, _BatchNorm) and norm.training and not _is_shared(norm)]
+        try:
+            for norm in starved:
+                norm.eval()
+            return super().psp_forward(inputs)
+        finally:
+            for norm in starved:
+                norm.train()
+
+
+def _is_shared(norm: nn.Module) -> bool:
+    return isinstance(norm, nn.SyncBatchNorm) and get_world_size() > 1
