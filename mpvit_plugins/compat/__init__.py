@@ -13,6 +13,8 @@ active: set[str] = set()  # The bridges applied so far.
 
 # Module to wait for -> "file:function". A function takes that module, and returns False if it had nothing to do.
 _ANY_MMCV = {
+    "mmagic": "numpy_aliases:restore_bool8",
+    "mmagic.version": "diffusion_editors:let_them_be_absent",
     "mmengine.logging": "safe_globals:allow_training_state",
     "mmpretrain.utils.dependency": "multimodal:disable_if_broken",
 }

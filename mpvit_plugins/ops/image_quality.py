@@ -1,5 +1,6 @@
 """PSNR and SSIM, as super-resolution papers compute them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -26,10 +27,13 @@ class Protocol(NamedTuple):
         channels = "BT.601 luma" if self.luma else "RGB"
         return f"rounded to 8 bits, {channels}, {self.shave} pixels shaved from each border, mean over pictures"
 
+    def check_size(self, shape: Sequence[int], name: object) -> None:
+        if min(shape[:2]) < (side := 2 * self.shave + _WINDOW):
+            raise DataError(f"'{name}' is too small to score: each side needs {side} pixels. Remove it.")
+
     def score(self, result: Tensor, original: Tensor, name: object) -> tuple[float, float]:
         """PSNR and SSIM of two RGB (H, W, 3) pictures from 0 to 255. `name` is for messages."""
-        if min(original.shape[:2]) < 2 * self.shave + _WINDOW:
-            raise DataError(f"'{name}' is too small to score: each side needs {2 * self.shave + _WINDOW} pixels.")
+        self.check_size(original.shape, name)
         first, second = self._planes(result), self._planes(original)
         psnr = 10 * torch.log10(255**2 / (first - second).square().mean())
         return psnr.item(), sum(map(_ssim, first, second)) / len(first)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.utils.checkpoint import checkpoint
 
+from .batched_product import batched_product
 from .modes import is_traced, needs_grad, without_autocast
 
 MAX_BUCKETS = 128
@@ -33,7 +34,7 @@ def dense_attention(query: Tensor, value: Tensor) -> Tensor:
     """softmax(query · normalize(query)) · value over all pixels, in memory linear in their number."""
 
     def attend(rows: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        return (rows @ key.mT).softmax(-1).to(value.dtype) @ value
+        return batched_product(batched_product(rows, key.transpose(1, 2)).softmax(-1).to(value.dtype), value)
 
     with without_autocast(query):
         query, key = _queries_and_keys(query)
@@ -114,7 +115,7 @@ def _blocks(query: Tensor, key: Tensor, value: Tensor, order: Tensor, chunk: int
             rows = ring[first * chunk : last * chunk]
             queries = query.index_select(0, rows[chunk:-chunk]).unflatten(0, (-1, chunk))
             keys, values = (tensor.index_select(0, rows).unfold(0, 3 * chunk, chunk).mT for tensor in (key, value))
-            attention = torch.bmm(queries, keys.mT).softmax(-1)
+            attention = batched_product(queries, keys.mT).softmax(-1)
             # A pixel's own score is its largest and the same in every round, so it can be the common reference.
             # Its share is at least 1 / (3 · chunk): the clamp only acts where rounding has swamped the scores.
             own = attention.diagonal(chunk, 1, 2).clamp(min=1 / (12 * chunk))
@@ -143,7 +144,7 @@ class _Streamed(torch.autograd.Function):
         result = value.new_zeros(value.shape, dtype=_wide(value))
         total = result.new_zeros(value.shape[0] * value.shape[1])
         for block in _blocks(query, key, value, order, chunk):
-            mixed = torch.bmm(block.attention.to(value.dtype), block.values).to(result.dtype).mul_(block.mass)
+            mixed = batched_product(block.attention.to(value.dtype), block.values).to(result.dtype).mul_(block.mass)
             result.flatten(0, 1).index_add_(0, block.query_rows, mixed.flatten(0, 1))
             total.index_add_(0, block.query_rows, block.mass.flatten())
         result /= total.view(*value.shape[:2], 1)
@@ -165,10 +166,14 @@ class _Streamed(torch.autograd.Function):
                     for tensor in (grad, expected)
                 )
                 d_mixed = d_mixed.to(value.dtype)
-                d_scores = torch.bmm(d_mixed, block.values.mT).to(query.dtype).sub_(d_expected).mul_(block.attention)
-                d_query.index_add_(0, block.query_rows, torch.bmm(d_scores, block.keys).flatten(0, 1).to(grad.dtype))
-                _add_windows(d_key, block.rows, torch.bmm(d_scores.mT, block.queries))
-                _add_windows(d_value, block.rows, torch.bmm(block.attention.to(value.dtype).mT, d_mixed))
+                d_scores = (
+                    batched_product(d_mixed, block.values.mT).to(query.dtype).sub_(d_expected).mul_(block.attention)
+                )
+                d_query.index_add_(
+                    0, block.query_rows, batched_product(d_scores, block.keys).flatten(0, 1).to(grad.dtype)
+                )
+                _add_windows(d_key, block.rows, batched_product(d_scores.mT, block.queries))
+                _add_windows(d_value, block.rows, batched_product(block.attention.to(value.dtype).mT, d_mixed))
         return d_query.view_as(query), d_key.view_as(key), d_value.view_as(value), None, None
 
 
