@@ -10,13 +10,16 @@ from torch.utils.checkpoint import checkpoint
 
 from ..ops.modes import is_traced
 
+# PyTorch 2.1's compiler keeps the statistics for the repeat, then overwrites them, and backward fails.
+_COMPILER_REPEATS_NORMS = torch.__version__ >= "2.6"
+
 
 def recomputed(function: Callable[..., Tensor], owner: nn.Module, *inputs: Tensor, random: bool = True) -> Tensor:
     """function(*inputs), keeping only `inputs` for backward. The statistics of `owner`'s norms move just once."""
     if not torch.is_grad_enabled() or torch.jit.is_tracing():
         return function(*inputs)
     if is_traced():  # The compiler takes buffer updates out of what it repeats.
-        return checkpoint(function, *inputs, use_reentrant=False)
+        return checkpoint(function, *inputs, use_reentrant=False) if _COMPILER_REPEATS_NORMS else function(*inputs)
 
     def twice(*inputs: Tensor) -> Tensor:
         with _statistics_held(owner) if runs else nullcontext():

@@ -1,0 +1,53 @@
+import pytest
+import torch
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from mpvit_plugins.engine.cost import measure
+from mpvit_plugins.layers.csp_dense import dense_stages
+from mpvit_plugins.layers.csp_parts import Parts
+
+
+def block(channels, growth, depth, fusion):
+    """A dense block or a partial one, without transitions."""
+    (stage,) = dense_stages(channels, growth, [[0] * depth], fusion, Parts({"type": "BN"}, {"type": "ReLU"}))
+    stage.inner = stage.outer = stage.final = None
+    return stage
+
+
+class Watcher(TorchDispatchMode):
+    """Follows the bytes that operators' results hold, and counts convolutions."""
+
+    def __init__(self):
+        super().__init__()
+        self.live, self.peak, self.convolutions = {}, 0, 0
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        result = operator(*args, **(kwargs or {}))
+        self.convolutions += operator is torch.ops.aten.convolution.default
+        for tensor in result if isinstance(result, tuple | list) else [result]:
+            if isinstance(tensor, torch.Tensor):
+                self.live[StorageWeakRef(tensor.untyped_storage())] = tensor.untyped_storage().nbytes()
+        self.live = {storage: size for storage, size in self.live.items() if not storage.expired()}
+        self.peak = max(self.peak, sum(self.live.values()))
+        return result
+
+
+@pytest.mark.parametrize(("c", "d", "m"), [(64, 32, 6), (10, 3, 7)])
+def test_cio_equals_the_papers_formulas(c, d, m):
+    x = torch.rand(1, c, 5, 4)
+    within_layers = 2 * 4 * d * m  # The formulas count a layer as one convolution, so its bottleneck is left out.
+    dense, partial = (measure(block(c, d, m, fusion), x).cio / 20 - within_layers for fusion in ("none", "both"))
+    assert dense == c * m + (m * m + m) * d / 2
+    assert partial == (c * m + (m * m + m) * d) / 2
+
+
+def test_peak_training_memory_is_linear_in_depth_and_no_convolution_repeats():
+    peaks = {}
+    for depth in (16, 32, 64):
+        stage, x = block(8, 4, depth, "both"), torch.rand(2, 8, 24, 24, requires_grad=True)
+        with Watcher() as watcher:
+            stage(x).sum().backward()
+        assert watcher.convolutions == 2 * depth
+        peaks[depth] = watcher.peak
+    assert peaks[64] - peaks[32] == pytest.approx(2 * (peaks[32] - peaks[16]), rel=0.01)
