@@ -61,7 +61,7 @@ def _translate(tensors: Tensors, network: Any) -> Tensors:
 
 def _layout(network: nn.Module) -> dict[str, torch.Size]:
     """Our keys and their shapes, in the file's order."""
-    shapes = {}
+    shapes: dict[str, torch.Size] = {}
     for name, conv in network.named_modules():
         if isinstance(conv, nn.Conv2d):
             shapes |= {f"{name.removesuffix('conv')}norm.{leaf}": conv.weight.shape[:1] for leaf in _NORM_ORDER}

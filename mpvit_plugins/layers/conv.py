@@ -1,5 +1,7 @@
 """Convolution, normalisation and activation as one unit."""
 
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from torch import Tensor, nn
@@ -7,13 +9,20 @@ from torch import Tensor, nn
 from ..errors import MissingPackageError
 
 
-def build_norm(norm_cfg: dict[str, Any], channels: int) -> nn.Module:
+def mmcv_bricks() -> ModuleType:
     try:
-        from mmcv.cnn import build_norm_layer  # Not at import: the base install has no mmcv.
+        return import_module("mmcv.cnn.bricks")  # Not at import: the base install has no mmcv.
     except ModuleNotFoundError as error:
         raise MissingPackageError(f"{error}. Install this package with an extra, such as [det] or [all].") from error
-    # `mmdet::` inheritance stamps `_scope_` into dicts, and mmcv would pass it to the layer.
-    return build_norm_layer({key: value for key, value in norm_cfg.items() if key != "_scope_"}, channels)[1]
+
+
+def without_scope(cfg: dict[str, Any]) -> dict[str, Any]:
+    """`mmdet::` inheritance stamps `_scope_` into dicts, and mmcv would pass it to the layer."""
+    return {key: value for key, value in cfg.items() if key != "_scope_"}
+
+
+def build_norm(norm_cfg: dict[str, Any], channels: int) -> nn.Module:
+    return mmcv_bricks().build_norm_layer(without_scope(norm_cfg), channels)[1]
 
 
 class ConvNormAct(nn.Module):

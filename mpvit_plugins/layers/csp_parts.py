@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from ..errors import ConfigError
-from .conv import build_norm
+from .conv import build_norm, mmcv_bricks, without_scope
 from .folding_conv import FoldingConvNormAct
 
 
@@ -18,14 +18,12 @@ class Parts(NamedTuple):
         return build_norm(self.norm_cfg, channels)
 
     def act(self) -> nn.Module:
-        from mmcv.cnn import build_activation_layer  # Not at import: the base install has no mmcv.
-
-        options = {key: value for key, value in self.act_cfg.items() if key != "_scope_"}
+        options, build = without_scope(self.act_cfg), mmcv_bricks().build_activation_layer
         kind = options.pop("type", None)
         if kind in ("ReLU", "LeakyReLU"):  # Their gradients need only the output.
             options.setdefault("inplace", True)
         try:
-            return nn.Mish(**options) if kind == "Mish" else build_activation_layer({"type": kind, **options})
+            return nn.Mish(**options) if kind == "Mish" else build({"type": kind, **options})
         except (KeyError, TypeError) as error:
             raise ConfigError(
                 f"act_cfg={self.act_cfg} is no activation. Give, for example, dict(type='Mish'), dict(type='SiLU') "
@@ -37,6 +35,4 @@ class Parts(NamedTuple):
         return FoldingConvNormAct(*shape, norm_cfg=self.norm_cfg, act=self.act() if act else None)
 
     def drop_path(self, rate: float) -> nn.Module | None:
-        from mmcv.cnn.bricks import DropPath
-
-        return DropPath(rate) if rate else None
+        return mmcv_bricks().DropPath(rate) if rate else None

@@ -38,7 +38,8 @@ class CrossStagePartial(nn.Module):
         joined = (0 if fusion == "none" else widths.skip) + (widths.inner if has_inner else widths.blocks)
         self.out_channels = widths.outer if has_outer else joined
         self.down = down
-        self.skip, self.main = (None, None) if fusion == "none" else halves()
+        split: tuple[nn.Module | None, nn.Module | None] = (None, None) if fusion == "none" else halves()
+        self.skip, self.main = split
         self.blocks = blocks
         self.inner = transition(widths.blocks, widths.inner) if has_inner else None
         self.outer = transition(joined, widths.outer) if has_outer else None
