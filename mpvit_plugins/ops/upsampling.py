@@ -13,7 +13,7 @@ from .modes import is_traced, without_autocast
 Conv = tuple[Tensor, Tensor]  # A 3×3 weight and its bias.
 Side = Callable[[Tensor, int], Tensor]  # A view of a map's outermost rows or columns.
 
-_SMALLEST_SIDE = 16  # Below it, folding and the borders cost more than they save.
+_SMALLEST_SIDE = 32  # Below it, folding and the borders cost more than they save.
 _REACH = 3  # Rows of each stage's input that the border depends on.
 _SIDES: tuple[Side, ...] = (
     lambda x, depth: x[:, :, :depth],

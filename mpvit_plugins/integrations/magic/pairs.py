@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ...errors import DataError, MissingFileError
+from ...errors import ConfigError, DataError, MissingFileError
 from ...ops.bicubic import bicubic
 from ...ops.image_quality import Protocol
 from ...pictures import pictures_in, read_picture
@@ -79,8 +79,10 @@ def find_set(root: str | Path, names: Sequence[str], scale: int) -> PictureSet |
 
 
 def require_set(root: str | Path, names: Sequence[str], scale: int, lr_folder: str | None = None) -> PictureSet:
+    if lr_folder and scale == 1:
+        raise ConfigError(f"At ×1 the input is the original plus noise, so leave out the lr_folder '{lr_folder}'.")
     if found := find_set(root, names, scale):
-        return found._replace(lr=Path(lr_folder)) if lr_folder and scale > 1 else found
+        return found._replace(lr=Path(lr_folder)) if lr_folder else found
     wanted = ", ".join("pictures" if name == ROOT_ITSELF else name for name in names)
     problem = f"holds none of these: {wanted}" if Path(root).is_dir() else "is not a folder"
     raise MissingFileError(f"'{root}' {problem}. Pass --data-root with the folder that holds the data.")
