@@ -28,8 +28,8 @@ class FoldingConvNormAct(ConvNormAct):
         pixels = x.numel() // (x.shape[1] * stride**2)
         if isinstance(norm, nn.Identity):  # After mmcv's fuse_conv_bn.
             y = conv2d(x, kernel, conv.bias, stride, groups, *activation)
-        elif groups == 1 and 4 * pixels <= len(kernel):
-            return act(norm(few_pixel_conv2d(x, kernel, stride)))
+        elif 4 * pixels <= len(kernel):  # The kernel outweighs the map, so scaling the map is less work.
+            return act(norm(few_pixel_conv2d(x, kernel, stride) if groups == 1 else self._convolve(x)))
         else:
             statistics = Statistics(norm.running_mean, norm.running_var, norm.weight, norm.bias, norm.eps)
             y = folded_conv2d(x, kernel, statistics, stride, groups, *activation)

@@ -43,6 +43,8 @@ def few_pixel_conv2d(x: Tensor, kernel: Tensor, stride: int) -> Tensor:
     places: the kernel is read where it lies, as a map, and the image's patches are the filters.
     """
     channels, size = len(kernel), kernel.shape[-1]
+    if len(x) == 1 and max(x.shape[2:]) <= stride:  # One pixel: PyTorch runs a matrix-vector product.
+        return F.conv2d(x.contiguous(), kernel, None, stride, size // 2)
     patches = F.pad(x, [size // 2] * 4).unfold(2, size, stride).unfold(3, size, stride).permute(0, 2, 3, 1, 4, 5)
     n, height, width = patches.shape[:3]
     filters = patches.contiguous().view(n * height * width, -1, 1, 1)
