@@ -4,7 +4,6 @@ from typing import Any
 
 from mmagic.models import BaseEditModel
 from mmagic.structures import DataSample
-from mmengine.logging import print_log
 from torch import Tensor
 
 from .inference import Inference
@@ -16,7 +15,6 @@ class TiledEditModel(BaseEditModel):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.inference = Inference.from_cfg(self.test_cfg)
-        print_log(f"Whole pictures are run {self.inference}.", "current")
 
     def forward_inference(self, inputs: Tensor, data_samples: Any = None) -> Any:
         restored = self.inference(self.generator, inputs, self.generator.upscale_factor)

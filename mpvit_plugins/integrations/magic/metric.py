@@ -22,6 +22,7 @@ class RestorationMetric(BaseSampleWiseMetric):
         self.scores_input = dataset.scale == 1
         task = f"σ={dataset.noise_sigma}" if self.scores_input else f"×{dataset.scale}"
         self.title = f"{dataset.source.name} {task}"
+        self.method = f"run {module.inference}; {self.protocol}" if hasattr(module, "inference") else self.protocol
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         for sample in data_samples:
@@ -34,7 +35,7 @@ class RestorationMetric(BaseSampleWiseMetric):
     def compute_metrics(self, results: list[dict[str, float]]) -> dict[str, float]:
         scores = {key: fmean(result[key] for result in results) for key in results[0]}
         figures = f"PSNR {scores['PSNR']:.2f} dB, SSIM {scores['SSIM']:.4f}"
-        print_log(f"{self.title}, {len(results)} pictures: {figures} ({self.protocol})", "current")
+        print_log(f"{self.title}, {len(results)} pictures: {figures} ({self.method})", "current")
         return scores
 
 
