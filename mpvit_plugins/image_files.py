@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import IO
 
 from PIL import ExifTags, Image
 
@@ -13,11 +14,12 @@ MAX_PIXELS = 2**27  # 134 million: above any picture of COCO, ADE20K, ImageNet o
 
 
 @contextmanager
-def opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+def opened(file: str | os.PathLike[str] | IO[bytes], name: str | None = None) -> Iterator[Image.Image]:
     """The picture, of which only the header has been read. A failure to decode it in the block names the file too."""
+    path = name or file
     too_large = DataError(f"'{path}' has more than the limit of {MAX_PIXELS:,} pixels. Cut it into tiles.")
     try:
-        with Image.open(path) as picture:
+        with Image.open(file) as picture:
             if picture.width * picture.height > MAX_PIXELS:
                 raise too_large
             yield picture

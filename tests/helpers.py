@@ -25,6 +25,15 @@ def relative_error(actual, expected):
     return ((actual.double() - expected.double()).norm() / expected.double().norm()).item()
 
 
+def processes():
+    """Two, unless there is exactly one GPU."""
+    return 1 if torch.cuda.device_count() == 1 else 2
+
+
+def scores(work_dir):
+    return json.loads((work_dir / "metrics.json").read_text())
+
+
 def environment(**variables):
     return {**os.environ, "PYTHON": sys.executable, **{key: str(value) for key, value in variables.items()}}
 

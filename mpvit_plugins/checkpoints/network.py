@@ -19,6 +19,7 @@ from .sources import local_file
 class Network(BaseModule):
     marker: ClassVar[str]  # A key that all our own checkpoints of this network have.
     foreign_formats: ClassVar[tuple[ForeignFormat, ...]] = ()
+    _is_init: bool
 
     def __init__(self, init_cfg: dict[str, Any] | list[dict[str, Any]] | None, leftovers: dict[str, Any]) -> None:
         super().__init__(init_cfg)
@@ -107,7 +108,8 @@ def _hand_down_weights(parent: nn.Module, state_dict: dict[str, Any], prefix: st
             continue
         if found := find_network(child, weights_in(state_dict)):
             state_dict.clear()
-            state_dict.update(found.rest | with_prefix(f"{name}.", found.network))
+            state_dict.update({key: value for key, value in found.rest.items() if not key.startswith(f"{name}.")})
+            state_dict.update(with_prefix(f"{name}.", found.network))
 
 
 def _watch_parent(parent: nn.Module, name: str, child: nn.Module | None) -> None:

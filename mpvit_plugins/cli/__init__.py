@@ -42,7 +42,7 @@ def execute(arguments: Sequence[str]) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     launch.enlist()
-    sys.path.append(os.getcwd())  # `custom_imports` may name the user's own modules.
+    sys.path.insert(0, os.getcwd())  # `custom_imports` may name the user's own modules.
     try:
         execute(sys.argv[1:] if arguments is None else arguments)
     except UserError as error:

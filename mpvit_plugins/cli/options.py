@@ -39,6 +39,10 @@ def add_data(parser: ArgumentParser, training: bool = False) -> None:
 
 def add_job(parser: ArgumentParser) -> None:
     parser.add_argument("--work-dir", metavar="DIR", help="folder for logs and results (default: work_dirs/CONFIG)")
+    add_launcher(parser)
+
+
+def add_launcher(parser: ArgumentParser) -> None:
     parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], help="set by the scripts in tools/")
     parser.add_argument("--local-rank", "--local_rank", help=SUPPRESS)  # torch.distributed.launch passes it.
 
@@ -60,6 +64,7 @@ def configure(args: Namespace) -> "Toolbox":
     if "work_dir" in given:
         default = toolbox.cfg.get("work_dir") or os.path.join("work_dirs", Path(args.config).stem)
         toolbox.cfg.work_dir = args.work_dir or default
+    if "launcher" in given:
         under_torchrun = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1
         toolbox.cfg.launcher = args.launcher or ("pytorch" if under_torchrun else "none")
     return toolbox

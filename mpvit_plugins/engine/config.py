@@ -28,6 +28,8 @@ def load_config(path: str, options: Sequence[str] = ()) -> Config:
         raise ConfigError(f"Cannot read the config '{path}': {type(error).__name__}: {error}") from error
     if "model" not in cfg:
         raise ConfigError(f"'{path}' has no `model`, so it is not a whole config.")
+    # Otherwise yapf takes a second, four times at each start and once for each checkpoint. `fromfile` drops the option.
+    vars(cfg)["_format_python_code"] = False
     for option in options:
         _merge(cfg, option)
     _import_us(cfg)

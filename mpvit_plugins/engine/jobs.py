@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from mmengine import Config
 from mmengine.dist import get_world_size
 
 from ..checkpoints.sources import local_file
@@ -17,7 +16,7 @@ from .runner import Runner
 
 def train(toolbox: Toolbox, resume: str | None, stop_at: int | None) -> None:
     cfg = toolbox.cfg
-    _join(cfg)
+    ranks.join(cfg)
     toolbox.prepare(("train", "val") if cfg.get("val_dataloader") else ("train",))
     with owning(cfg.work_dir):
         point = ranks.from_main(lambda: resume_point(cfg, resume))
@@ -44,14 +43,10 @@ def test(toolbox: Toolbox, tta: bool = False) -> dict[str, Any]:
     cfg = toolbox.cfg
     if not cfg.get("test_dataloader"):
         raise ConfigError("The config has no test_dataloader, so it cannot be tested.")
-    _join(cfg)
+    ranks.join(cfg)
     toolbox.prepare(("test",))
     check_network(cfg.model, toolbox.network_key)
     check_input_scaling(cfg)
     if tta:
         toolbox.enable_tta()
     return Runner.from_cfg(cfg).test()
-
-
-def _join(cfg: Config) -> None:
-    ranks.join(cfg.launcher, dict((cfg.get("env_cfg") or {}).get("dist_cfg") or {}))

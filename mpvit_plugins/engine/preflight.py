@@ -55,7 +55,7 @@ def _inputs(model: dict[str, Any], channels: list[int]) -> Iterator[tuple[str, A
                 if isinstance(index, int) and isinstance(given, int):
                     yield name, given, channels[index]
                 elif not isinstance(index, int):
-                    yield name, given if isinstance(given, int) else list(given), [channels[i] for i in index]
+                    yield name, list(given) if isinstance(given, tuple) else given, [channels[i] for i in index]
 
 
 def _parts(model: dict[str, Any], name: str) -> Iterator[dict[str, Any]]:

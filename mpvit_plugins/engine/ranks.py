@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+from mmengine import Config
 from mmengine.device import get_device
 from mmengine.dist import init_dist, is_distributed, is_main_process
 
@@ -21,8 +22,9 @@ def on_cpu() -> bool:
     return get_device() == "cpu"
 
 
-def join(launcher: str, dist_cfg: dict[str, Any]) -> None:
+def join(cfg: Config) -> None:
     """Starts the process group: the config's backend (NCCL) on GPUs, and gloo on a machine without any."""
+    launcher, dist_cfg = cfg.launcher, dict((cfg.get("env_cfg") or {}).get("dist_cfg") or {})
     if launcher == "none" or is_distributed():
         return
     if launcher == "slurm":
@@ -52,6 +54,15 @@ def from_main(function: Callable[[], Result]) -> Result:
     if is_distributed():
         dist.broadcast_object_list(box, group=_host_group())
     return box[0]
+
+
+def gather(value: Result) -> list[Result]:
+    """On rank 0, every rank's value. Elsewhere, nothing."""
+    if not is_distributed():
+        return [value]
+    values: list[Any] = [None] * dist.get_world_size() if is_main_process() else []
+    dist.gather_object(value, values or None, group=_host_group())
+    return values
 
 
 def largest(*values: int) -> list[int]:

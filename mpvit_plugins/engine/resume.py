@@ -15,6 +15,7 @@ from ..checkpoints.files import read_checkpoint
 from ..errors import CheckpointError, ConfigError
 
 NEWEST = "auto"
+_LOCK_SECONDS = 12  # A killed job's loader workers hold the lock for a few seconds more.
 
 
 class ResumePoint(NamedTuple):
@@ -45,7 +46,7 @@ def owning(work_dir: str) -> Iterator[None]:
         try:
             Path(work_dir).mkdir(parents=True, exist_ok=True)
             with suppress(NotImplementedError):  # Some cluster file systems have no locks.
-                lock.acquire(timeout=12)  # A killed job's loader workers hold the lock for a few seconds more.
+                lock.acquire(timeout=_LOCK_SECONDS)
         except Timeout:
             raise ConfigError(f"Another job is training in '{work_dir}'. Name a new --work-dir.") from None
         except OSError as error:

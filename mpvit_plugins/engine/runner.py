@@ -17,6 +17,7 @@ from ..checkpoints.files import read_checkpoint
 from ..checkpoints.loader import fill, fit_weights, unwrapped
 from .guard import RunGuard, start_loader_worker
 from .loops import EpochLoop, IterLoop
+from .plot import PlotHook
 from .precision import CpuAmpOptimWrapper
 from .ranks import on_cpu
 from .resume import ResumePoint
@@ -53,7 +54,8 @@ class Runner(runner.Runner):
         if isinstance(saving := hooks["checkpoint"], dict) and saving.get("type") == "CheckpointHook":
             hooks["checkpoint"] = {**saving, "type": SafeCheckpointHook}
         self.guard = RunGuard()
-        super().register_hooks(hooks, [*(custom_hooks or []), self.guard, MetricsFileHook(), _ScoreWhatIsSaved()])
+        ours = [self.guard, MetricsFileHook(), PlotHook(), _ScoreWhatIsSaved()]
+        super().register_hooks(hooks, [*(custom_hooks or []), *ours])
 
     def build_train_loop(self, loop: Any) -> Any:
         if isinstance(loop, dict):

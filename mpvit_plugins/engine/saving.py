@@ -13,10 +13,14 @@ class SafeCheckpointHook(CheckpointHook):
     """Upstream removes the old checkpoint before it writes the new one. This removes it afterwards."""
 
     file_backend: Any
+    last_ckpt: str | None
     _saved_at = -1
 
     def before_train(self, runner: Any) -> None:
         super().before_train(runner)
+        if is_main_process():
+            for unfinished in Path(self.out_dir).glob(".*.pth.part"):  # Left by a job that was killed.
+                unfinished.unlink()
         self._saved_at = runner.iter  # A resumed run's checkpoint exists already.
 
     def save_progress(self, runner: Any, finished: bool) -> None:

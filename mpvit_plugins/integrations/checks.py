@@ -3,15 +3,13 @@
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from rich.console import Console
-from rich.progress import track
-
 from ..errors import DataError
 from ..image_files import picture_size
+from ..progress import progress
 
 Item = TypeVar("Item")
 
@@ -24,7 +22,7 @@ def quick_sample(items: Sequence[Item]) -> Sequence[Item]:
     return items[:: max(-(-len(items) // _QUICK_SAMPLE), 1)]
 
 
-def check_each(check: Callable[[Item], Any], items: Sequence[Item], progress: bool = False) -> list[Any]:
+def check_each(check: Callable[[Item], Any], items: Sequence[Item], show_progress: bool = False) -> list[Any]:
     """The results of `check` for all items, or one error that lists their faults."""
 
     def attempt(item: Item) -> Any:
@@ -33,12 +31,9 @@ def check_each(check: Callable[[Item], Any], items: Sequence[Item], progress: bo
         except DataError as fault:
             return fault
 
-    console = Console(stderr=True)
     with ThreadPoolExecutor(8) as pool:
-        results: Iterable[Any] = pool.map(attempt, items)
-        if progress and console.is_terminal:
-            results = track(results, "Reading", len(items), console=console, transient=True)
-        results = list(results)
+        attempts = pool.map(attempt, items)
+        results = list(progress(attempts, "Reading", len(items)) if show_progress else attempts)
     raise_faults([str(result) for result in results if isinstance(result, DataError)])
     return results
 

@@ -12,7 +12,6 @@ from typing import Any, ClassVar
 from mmengine import Config
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, init_default_scope
-from torch import nn
 
 from ..errors import ConfigError, MissingFileError, MissingPackageError
 
@@ -106,7 +105,7 @@ class Toolbox:
         """--show-dir: has the test loop save a picture of each prediction in `folder`."""
         raise ConfigError(f"--show-dir is not available for {self.cfg.default_scope}.")
 
-    def build_model(self) -> nn.Module:
+    def build_model(self) -> Any:
         """The config's model, outside a Runner, in evaluation mode and without weights."""
         init_default_scope(self.cfg.get("default_scope") or "mmengine")
         model = deepcopy(self.cfg.model)

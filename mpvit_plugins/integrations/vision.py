@@ -89,8 +89,7 @@ class VisionToolbox(Toolbox):
 
         model = self.build_model().to(get_device())
         load_weights(model, checkpoint)
-        steps = self.datasets("test")[0]["pipeline"]
-        pipeline = Compose([step for step in steps if "Annotations" not in str(step["type"])])
+        pipeline = Compose(without_label_loading(self.datasets("test")[0]["pipeline"]))
         guard_loading(pipeline, lambda sample: picture_size(sample["img_path"], decode=True))
         visualizer = VISUALIZERS.build({**self.cfg.visualizer, "name": f"predict-{id(model)}", "vis_backends": None})
         visualizer.dataset_meta, classes = self.metainfo(), self.classes()
@@ -110,6 +109,14 @@ class VisionToolbox(Toolbox):
         return (part for part in parts if "num_classes" in part and not part.get("class_agnostic"))
 
 
+def without_label_loading(steps: Any) -> Any:
+    """A pipeline's config without its LoadAnnotations, also inside test-time augmentation."""
+    if isinstance(steps, dict):
+        return {**steps, "transforms": without_label_loading(steps["transforms"])} if "transforms" in steps else steps
+    kept = (step for step in steps if not (isinstance(step, dict) and "Annotations" in str(step["type"])))
+    return [step for step in map(without_label_loading, kept) if step]
+
+
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as part:
         part.write_text(json.dumps(content, ensure_ascii=False) + "\n", encoding="utf-8")
@@ -119,7 +126,7 @@ def _check(dataset: Any) -> str:
     if hasattr(dataset, "check_everything"):
         return dataset.check_everything()
     paths = [dataset.get_data_info(index)["img_path"] for index in range(len(dataset))]
-    check_each(lambda path: picture_size(path, decode=True), paths, progress=True)
+    check_each(lambda path: picture_size(path, decode=True), paths, show_progress=True)
     return f"{len(paths):,} readable images. The labels of a {type(dataset).__name__} are not checked."
 
 

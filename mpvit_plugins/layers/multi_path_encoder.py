@@ -54,7 +54,7 @@ class EncoderLayer(nn.Module):
 
     def forward(self, x: Tensor, position: Affine, relative_position: Affine) -> Tensor:
         with without_autocast(x):  # Everything runs in x's dtype, and backward repeats it in that dtype.
-            x = to_tokens(x + conv2d(x, *position, groups=x.shape[1]), self.paths)
+            x = to_tokens(x + conv2d(x, *position, groups=int(x.shape[1])), self.paths)
             weights = (*_affine(self.attention_norm, x), *_affine(self.qkv, x), *relative_position)
             x = self._add(x, path_linear(x, *_affine(self.projection, x), _attend, weights))
             first, second = _affine(self.expand, x), _affine(self.contract, x)
@@ -93,13 +93,13 @@ class MultiPathEncoder(nn.Module):
         """The 3×3, 5×5 and 7×7 kernels as one 7×7 convolution, in the order of the paths' channels."""
         size = max(HEADS_BY_WINDOW)
         kernels, biases = [], []
-        for window, conv in zip(HEADS_BY_WINDOW, self.relative_position, strict=True):
+        convs: Any = self.relative_position
+        for window, conv in zip(HEADS_BY_WINDOW, convs, strict=True):
             kernel = F.pad(conv.weight, [(size - window) // 2] * 4) if window < size else conv.weight
             kernels.append(kernel.view(self.paths, -1, size, size))
             biases.append(conv.bias.view(self.paths, -1))
-        return torch.cat(kernels, 1).view(-1, 1, size, size).to(like.dtype), torch.cat(biases, 1).view(-1).to(
-            like.dtype
-        )
+        kernel = torch.cat(kernels, 1).view(self.position.out_channels, 1, size, size)
+        return kernel.to(like.dtype), torch.cat(biases, 1).view(-1).to(like.dtype)
 
 
 def _attend(x: Tensor, *weights: Tensor) -> Tensor:

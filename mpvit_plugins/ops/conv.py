@@ -38,7 +38,7 @@ def conv2d(
     scalars: tuple[float, ...] = (),
 ) -> Tensor:
     """activation(F.conv2d(x, weight, bias, stride, padding=kernel // 2, groups=groups), *scalars)"""
-    padding = [weight.shape[2] // 2, weight.shape[3] // 2]
+    padding = [int(side) // 2 for side in weight.shape[2:]]
     if _can_fuse(x, weight, bias):
         algorithm = "none" if activation == "gelu" else ""
         return torch.ops.mkldnn._convolution_pointwise(

@@ -12,8 +12,8 @@ def factorized_attention(qkv: Tensor, kernel: Tensor, bias: Tensor, heads: int) 
 
     `qkv` is (N, H, W, paths, 3 · C), `kernel` is (paths · C, 1, k, k), and the result is (N, H, W, paths, C).
     """
-    n, height, width, paths, channels = qkv.shape
-    channels = channels // 3
+    n, height, width = qkv.shape[:3]
+    paths, channels = int(qkv.shape[3]), int(qkv.shape[4]) // 3
     q, k, v = qkv.reshape(n, height, width, paths, 3, channels).permute(4, 0, 1, 2, 3, 5).contiguous().unbind()
 
     def by_head(tokens: Tensor) -> Tensor:

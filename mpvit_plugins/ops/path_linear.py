@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from .batched_product import batched_product
 from .conv import conv2d, runs_on_onednn
 from .modes import is_traced, needs_grad, without_autocast
 
@@ -54,7 +55,7 @@ def path_mlp(
 
 def path_layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     """Layer normalisation of each path's channels; `weight` and `bias` are (paths · channels)."""
-    paths, width = x.shape[-2:]
+    paths, width = _paths_and_width(x)
     return torch.addcmul(bias.view(paths, width), F.layer_norm(x, (width,), eps=eps), weight.view(paths, width))
 
 
@@ -66,7 +67,11 @@ def to_map(tokens: Tensor) -> Tensor:
 def to_tokens(feature_map: Tensor, paths: int) -> Tensor:
     """The inverse of `to_map`."""
     n, channels, height, width = feature_map.shape
-    return feature_map.permute(0, 2, 3, 1).reshape(n, height, width, paths, channels // paths)
+    return feature_map.permute(0, 2, 3, 1).reshape(n, height, width, paths, int(channels) // int(paths))
+
+
+def _paths_and_width(tokens: Tensor) -> tuple[int, int]:
+    return int(tokens.shape[3]), int(tokens.shape[4])  # Numbers, which a tracer would otherwise make tensors.
 
 
 def _by_path(tokens: Tensor) -> Tensor:
@@ -74,13 +79,19 @@ def _by_path(tokens: Tensor) -> Tensor:
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
-    paths, width = x.shape[-2:]
+    paths, width = _paths_and_width(x)
     if runs_on_onednn(x):
         y = conv2d(to_map(x), weight[:, :, None, None], bias, groups=paths, activation="gelu" if gelu else "none")
         return to_tokens(y, paths)
     matrices = weight.view(paths, -1, width).transpose(1, 2)
     y = _by_path(x) @ matrices if bias is None else torch.baddbmm(bias.view(paths, 1, -1), _by_path(x), matrices)
     return (F.gelu(y) if gelu else y).transpose(0, 1).unflatten(0, x.shape[:3])
+
+
+def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
+    """gradᵀ x for each path. The left factor may get copied transposed, so that is the narrower one."""
+    wide = grad.shape[2] > x.shape[2]
+    return (batched_product(x.mT, grad).mT if wide else batched_product(grad.mT, x)).flatten(0, 1)
 
 
 class _Recomputing(torch.autograd.Function):
@@ -100,7 +111,7 @@ class _Recomputing(torch.autograd.Function):
             with torch.enable_grad():
                 hidden = ctx.prepare(*inputs) if ctx.prepare else inputs[0]
             paths, width = hidden.shape[-2:]
-            grad_weight = (_by_path(grad).transpose(1, 2) @ _by_path(hidden)).flatten(0, 1) if wants_weight else None
+            grad_weight = _weight_gradient(_by_path(grad), _by_path(hidden)) if wants_weight else None
             grad_bias = grad.sum((0, 1, 2)).flatten() if wants_bias else None
             if not any(wanted):
                 return None, grad_weight, grad_bias, *(None for _ in wanted)

@@ -94,7 +94,8 @@ def _find_pictures(images: list[dict[str, Any]], folder: str, path: str) -> None
             names.setdefault(checks.loosely(name), []).append(name)
         return names
 
-    faults, written = [], {}
+    faults = []
+    written: dict[str, str] = {}  # File -> its name in the JSON.
     for image in images:
         parent, name = os.path.split(os.path.join(folder, image["file_name"]))
         if name not in listing(parent):

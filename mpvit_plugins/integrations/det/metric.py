@@ -27,7 +27,11 @@ class CheckedCocoMetric(CocoMetric):
             select_classes(self._coco_api.dataset, self.dataset_meta["classes"], self.ann_file)
             self._coco_api = coco_api(self._coco_api.dataset)
         self.cat_ids = [category["id"] for category in self._coco_api.dataset["categories"]]
-        return super().compute_metrics(results)
+        scores = super().compute_metrics(results)
+        if not self.format_only and not any(len(prediction["scores"]) for _, prediction in results):
+            # Upstream gives no scores at all, on which `save_best` stumbles.
+            return {f"{task}_{name}": 0.0 for task in self.metrics for name in ("mAP", "mAP_50", "mAP_75")}
+        return scores
 
     def results2json(self, results: Sequence[dict[str, Any]], outfile_prefix: str) -> dict[str, str]:
         files = super().results2json(results, outfile_prefix)

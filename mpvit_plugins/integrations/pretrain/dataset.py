@@ -38,7 +38,7 @@ class CheckedFolderDataset(CustomDataset):
 
     def check_everything(self) -> str:
         samples = [self.get_data_info(index) for index in range(len(self))]
-        checks.check_each(lambda sample: picture_size(sample["img_path"], decode=True), samples, progress=True)
+        checks.check_each(lambda sample: picture_size(sample["img_path"], decode=True), samples, show_progress=True)
         counts = Counter(sample["gt_label"] for sample in samples if "gt_label" in sample)
         return f"{len(samples):,} images\n{checks.class_summary(self.CLASSES or [], counts, 'images')}"
 

@@ -35,7 +35,9 @@ class SegToolbox(VisionToolbox):
     def own_classes(self, split: str) -> list[str]:
         dataset = self.datasets(split)[0]
         folder, first = dataset["data_prefix"]["seg_map_path"], int(dataset.get("reduce_zero_label", False))
-        counts = masks.total(check_each(masks.count_labels, list(masks.pictures_in(folder).values()), progress=True))
+        counts = masks.total(
+            check_each(masks.count_labels, list(masks.pictures_in(folder).values()), show_progress=True)
+        )
         if (top := max(counts.keys() - {masks.IGNORED}, default=0)) <= first:
             raise DataError(masks.convention_fault(folder, counts, 2, False) or f"'{folder}' has only one class.")
         return [f"class {value}" for value in range(first, top + 1)]

@@ -1,0 +1,4 @@
+Import:
+  - configs/mpvit/metafile.yml
+  - configs/cspnet/metafile.yml
+  - configs/nlsn/metafile.yml

@@ -1,0 +1,1 @@
+"""Submission files: one writer and validator for each leaderboard."""

@@ -1,0 +1,53 @@
+import pytest
+import torch
+from mmengine.registry import MODELS
+from mmseg.models.decode_heads import UPerHead
+
+from mpvit_plugins import FastUPerHead
+
+from ..helpers import relative_error
+
+OPTIONS = dict(in_channels=[4, 6, 8, 8], in_index=[0, 1, 2, 3], channels=8, num_classes=5, norm_cfg=dict(type="BN"))
+PYRAMIDS = {
+    "odd": [(23, 17), (12, 9), (6, 5), (3, 3)],
+    "dilated": [(16, 16), (8, 8), (8, 8), (8, 8)],
+    "one resolution": [(7, 7)] * 4,
+    "tall": [(140, 6), (70, 3), (35, 2), (18, 1)],
+}
+
+
+@pytest.mark.parametrize("pyramid", PYRAMIDS)
+@pytest.mark.parametrize(
+    "changes", [{}, dict(align_corners=True), dict(norm_cfg=None), dict(conv_cfg=dict(type="ConvWS"))], ids=str
+)
+def test_has_upstreams_checkpoints_outputs_and_gradients(pyramid, changes):
+    theirs, ours = (kind(**{**OPTIONS, **changes}).double() for kind in (UPerHead, FastUPerHead))
+    ours.load_state_dict(theirs.state_dict())
+    sizes = zip(OPTIONS["in_channels"], PYRAMIDS[pyramid], strict=True)
+    maps = [torch.randn(3, channels, *size, dtype=torch.float64, requires_grad=True) for channels, size in sizes]
+    results = []
+    for head in (theirs, ours):
+        torch.manual_seed(0)
+        output = head(maps)
+        gradients = torch.autograd.grad(output.square().sum(), [*maps, *head.parameters()])
+        results.append((output, gradients, head.state_dict(), head.eval()(maps)))
+    torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("bf16", [False, True])
+@torch.no_grad()
+def test_inference_in_float32_and_bf16(device, bf16):
+    theirs, ours = UPerHead(**OPTIONS).eval(), MODELS.build(dict(OPTIONS, type="FastUPerHead")).eval()
+    ours.load_state_dict(theirs.state_dict())
+    maps = [torch.randn(1, c, *size) for c, size in zip(OPTIONS["in_channels"], PYRAMIDS["odd"], strict=True)]
+    with torch.autocast(device, torch.bfloat16, enabled=bf16):
+        output = ours.to(device)([x.to(device) for x in maps])
+    assert relative_error(output.cpu(), theirs(maps)) < (0.03 if bf16 else 1e-5)
+
+
+def test_trains_on_one_image():
+    head = FastUPerHead(**OPTIONS)
+    maps = [torch.randn(1, c, *size) for c, size in zip(OPTIONS["in_channels"], PYRAMIDS["odd"], strict=True)]
+    head(maps).sum().backward()
+    assert all(parameter.grad.isfinite().all() for parameter in head.parameters())
+    assert all(module.training for module in head.modules())
