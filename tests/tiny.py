@@ -29,6 +29,8 @@ def shrink(cfg, size=64, width=16):
                 part[key] = min(part[key], most)
     if "in_channels" in (model.get("neck") or {}):
         model.neck.in_channels = channels
+        if "decode_head" in model:
+            model.decode_head.in_channels = [width] * 4
     elif "decode_head" in model:
         model.decode_head.in_channels = channels
         if model.get("auxiliary_head"):
@@ -51,9 +53,9 @@ def shrink(cfg, size=64, width=16):
     return cfg
 
 
-def tiny_config(name, folder, data_root=None, classes=None, **options):
+def tiny_config(name, folder, data_root=None, classes=None, size=64, **options):
     """Writes a shrunken copy of a shipped config. `options` are dotted keys, with __ for the dots."""
-    toolbox = toolbox_for(shrink(load_config(config_path(f"mpvit/{name}.py"))))
+    toolbox = toolbox_for(shrink(load_config(config_path(f"mpvit/{name}.py")), size))
     if data_root:
         toolbox.move_data(str(data_root))
     if classes:

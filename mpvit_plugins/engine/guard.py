@@ -40,7 +40,7 @@ class RunGuard(Hook):
         self.signalled, bad = largest(self._received, not math.isfinite(sum(losses)))
         self._bad_losses = self._bad_losses + 1 if bad else 0
         if self._bad_losses >= _PATIENCE:
-            raise self._diverged(runner, f"The loss has not been finite for {self._bad_losses} iterations")
+            raise self._diverged(runner, f"The loss was not finite {self._bad_losses} times in a row")
 
     def check_before_saving(self, runner: Any) -> None:
         state = runner.model.state_dict(keep_vars=True).items()
@@ -49,7 +49,7 @@ class RunGuard(Hook):
         if largest(broken is not None)[0]:
             raise self._diverged(runner, f"The weights ({broken or 'on another rank'}) are no longer finite")
         if self._bad_losses > 1:
-            raise self._diverged(runner, f"The loss has not been finite for {self._bad_losses} iterations")
+            raise self._diverged(runner, f"The loss was not finite {self._bad_losses} times in a row")
 
     def raise_if_signalled(self, runner: Any) -> None:
         largest(0)  # No rank may leave while rank 0 is still writing.
@@ -65,7 +65,7 @@ class RunGuard(Hook):
     @staticmethod
     def _diverged(runner: Any, cause: str) -> TrainingError:
         return TrainingError(
-            f"{cause}, at iteration {runner.iter + 1}. The checkpoints in '{runner.work_dir}' are untouched. "
+            f"{cause}, after {runner.iter} iterations. The checkpoints in '{runner.work_dir}' are untouched. "
             "Check the data with `mpvit check-data`, lower the learning rate or leave out --amp, then --resume."
         )
 

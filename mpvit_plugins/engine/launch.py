@@ -3,6 +3,7 @@
 The launcher and its workers share a temporary folder, which holds each worker's pid and any error.
 """
 
+import logging
 import os
 import signal
 import sys
@@ -56,6 +57,8 @@ def launch(gpus: str, command: list[str]) -> int:
         + ["-m", "mpvit_plugins", *command, "--launcher", "pytorch"]
     )
     os.environ.setdefault("OMP_NUM_THREADS", str(_threads_each(int(gpus))))
+    os.environ.setdefault("MKL_NUM_THREADS", os.environ["OMP_NUM_THREADS"])
+    logging.disable()  # torchrun's account of a failure would bury the worker's own.
     failures: list[BaseException] = []
 
     def torchrun() -> None:

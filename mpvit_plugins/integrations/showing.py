@@ -28,6 +28,8 @@ class ShowResultsHook(Hook):
         if Path(self.folder).resolve().is_relative_to(Path(self.root).resolve()):
             raise ConfigError(f"--show-dir '{self.folder}' is among the test pictures. Name another folder.")
         self.toolbox = toolbox_for(runner.cfg)
+        with _as_main_process():
+            runner.visualizer.dataset_meta = dataset.metainfo
 
     def after_test_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         predictions: Sequence[Any] = outputs

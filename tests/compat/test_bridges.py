@@ -115,7 +115,7 @@ def test_torch_load_reads_mmengines_log_history(tmp_path):
 
 @current_stack
 def test_mmpretrain_imports_beside_transformers_5():
-    import mmpretrain.models  # noqa: F401
+    import mmpretrain.models
 
     if "multimodal:disable_if_broken" not in compat.active:
         pytest.skip("transformers is absent or older")

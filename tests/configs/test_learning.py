@@ -38,7 +38,7 @@ def test_mask_rcnn_overfits_real_coco_images(real_data, tmp_path):
     config.write_text(
         f"_base_ = [{config_path('mpvit/quickstart.py')!r}]\n"
         f"model = dict(backbone=dict(arch={SMALL}), neck=dict(in_channels={CHANNELS}))\n"
-        "train_dataloader = dict(batch_size=3)\nval_dataloader = dict(batch_size=1)\ntest_dataloader = dict(batch_size=1)\n"
+        "train_dataloader = dict(batch_size=3)\nval_dataloader = test_dataloader = dict(batch_size=1)\n"
         "optim_wrapper = dict(optimizer=dict(lr=2e-3))\n"
     )
     mpvit("train", config, "--train-data", *data, "--val-data", *data, "--work-dir", tmp_path / "run")

@@ -135,7 +135,10 @@ def test_the_other_detectors_train_and_predict(name, amp, tmp_path, shapes):
 
     if amp and not uses_mmcv_lite() and not torch.cuda.is_available():
         pytest.skip("the compiled mmcv has no bf16")
-    config = tiny_config(name, tmp_path, shapes, SHAPES, model__test_cfg__score_thr=0)
+    # RetinaNet gets no 1×1 map to reduce: on some CPUs, PyTorch gives such a bf16 convolution NaN gradients.
+    config = tiny_config(
+        name, tmp_path, shapes, SHAPES, 160 if "retinanet" in name else 64, model__test_cfg__score_thr=0
+    )
     mpvit("train", config, "--work-dir", tmp_path, "--max-iters", 2, *amp)
     assert 0 <= scores(tmp_path)["coco/bbox_mAP"] <= 1
     assert all(tensor.isfinite().all() for tensor in read_weights(tmp_path / "iter_2.pth").values())

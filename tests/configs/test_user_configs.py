@@ -38,7 +38,7 @@ def prepared(text, folder, shapes, scenes):
     (folder / "mine.py").write_text(text)
     toolbox = toolbox_for(load_config(str(folder / "mine.py")))
     cfg, detects = toolbox.cfg, toolbox.cfg.default_scope == "mmdet"
-    shrink(cfg, width=32)
+    shrink(cfg, width=64)
     toolbox.move_data(str(shapes if detects else scenes))
     if detects:
         toolbox.set_classes(SHAPES)
@@ -58,7 +58,8 @@ def test_upstreams_runner_and_inference_interfaces(name, tmp_path, shapes, scene
     cfg = prepared(text, tmp_path, shapes, scenes)
     cfg.model.pop("pretrained", None)
     cfg.merge_from_dict({f"{split}_dataloader.persistent_workers": False for split in ("train", "val", "test")})
-    cfg.update(train_cfg=dict(by_epoch=False, max_iters=2), param_scheduler=None, log_processor=dict(by_epoch=False))
+    cfg.train_cfg, cfg.param_scheduler = dict(by_epoch=False, max_iters=2), None
+    cfg.log_processor = dict(by_epoch=False)
     cfg.default_hooks.checkpoint = dict(type="CheckpointHook", by_epoch=False)
     torch.save(start := MPViT(ARCH).state_dict(), tmp_path / "start.pth")
     cfg.model.backbone.update(init_cfg=dict(type="Pretrained", checkpoint=str(tmp_path / "start.pth")), frozen_stages=0)
@@ -66,6 +67,7 @@ def test_upstreams_runner_and_inference_interfaces(name, tmp_path, shapes, scene
     checkpoint = str(tmp_path / "iter_2.pth")
     assert torch.equal(read_weights(checkpoint)["backbone.stem.0.conv.weight"], start["stem.0.conv.weight"])
     (tmp_path / "start.pth").unlink()
+    cfg.test_pipeline = cfg.test_dataloader.dataset.pipeline  # `inference_model` reads this copy.
     cfg.dump(config := str(tmp_path / "resolved.py"))
     if base.startswith("mmdet"):
         from mmdet.apis import DetInferencer, inference_detector, init_detector

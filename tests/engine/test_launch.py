@@ -134,7 +134,7 @@ def test_when_one_rank_dies_all_end_with_its_error(tmp_path, colours, name, mess
 def test_a_users_mistake_appears_once_and_without_a_traceback(tmp_path):
     config = "configs/mpvit/maskrcnn_mpvit_s.py"
     output = run("tools/dist_train.sh", config, processes(), "--data-root", tmp_path / "nowhere", fails=True)
-    assert output.count("nowhere' does not exist. Pass --data-root") == 1
+    assert output.count("nowhere/' does not exist. Pass --data-root") == 1
     assert "Traceback" not in output and len(output.splitlines()) < 6
 
 

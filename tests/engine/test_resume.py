@@ -149,7 +149,7 @@ def test_a_signal_saves_and_stops(train, tmp_path, signal):
     assert saved(tmp_path / "run") == ["iter_2.pth", "iter_3.pth"]
 
 
-@pytest.mark.parametrize(("interval", "message"), [(2, "weights .* no longer finite"), (50, "not been finite for 10")])
+@pytest.mark.parametrize(("interval", "message"), [(2, "weights .* no longer finite"), (50, "not finite 10 times")])
 def test_a_poisoned_loss_cannot_replace_a_good_checkpoint(train, tmp_path, interval, message):
     train("--max-iters", 2)
     options = dict(default_hooks__checkpoint=dict(interval=interval, max_keep_ckpts=1), **fault("poison_loss", 3))
