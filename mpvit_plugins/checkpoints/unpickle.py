@@ -3,6 +3,7 @@
 import codecs
 import pickle
 import zipfile
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -34,7 +35,12 @@ class _AllowListedUnpickler(pickle.Unpickler):
         return allowed[full_name]
 
 
-_PLAIN_DATA = {"_codecs.encode": codecs.encode, "builtins.set": set, "builtins.bytes": bytes}
+_PLAIN_DATA = {
+    "_codecs.encode": codecs.encode,
+    "builtins.set": set,
+    "builtins.bytes": bytes,
+    "collections.Counter": Counter,
+}
 _ALLOW_LISTED = SimpleNamespace(
     __name__="pickle",
     Unpickler=_AllowListedUnpickler,

@@ -25,7 +25,8 @@ def run(args: Namespace) -> None:
     from tqdm import tqdm
 
     targets = plan([Path(name).expanduser() for name in args.inputs], Path(args.out).expanduser())
-    predict = options.configure(args).predictor(args.checkpoint, args)
+    toolbox = options.configure(args)
+    predict = toolbox.predictor(args.checkpoint, args)
     failed = 0
     for source, target in tqdm(targets.items(), unit="picture"):
         try:

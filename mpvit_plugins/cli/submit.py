@@ -28,7 +28,7 @@ def run(args: Namespace) -> None:
     toolbox = options.configure(args)
     if (scope := toolbox.cfg.get("default_scope")) not in _LEADERBOARDS:
         raise ConfigError(f"There are leaderboards for {', '.join(_LEADERBOARDS)} configs, but this one is {scope}.")
-    ranks.join(toolbox.cfg)
     module, name = _LEADERBOARDS[scope]
     board = getattr(import_module(f"..leaderboards.{module}", __package__), name)
-    submit(board(toolbox, Request(args.checkpoint, args.out, args.split, args.tta, args.task, args.extra_data)))
+    with ranks.joined(toolbox.cfg):
+        submit(board(toolbox, Request(args.checkpoint, args.out, args.split, args.tta, args.task, args.extra_data)))

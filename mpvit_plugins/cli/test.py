@@ -13,8 +13,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from ..engine.jobs import test
+    from ..engine.ranks import joined
 
     toolbox = options.configure(args)
     if args.show_dir:
         toolbox.show_results(args.show_dir)
-    test(toolbox, args.tta)
+    with joined(toolbox.cfg):
+        test(toolbox, args.tta)

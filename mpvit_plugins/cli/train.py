@@ -1,5 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
+from ..errors import ConfigError
 from . import options
 
 
@@ -26,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from ..engine.jobs import train
     from ..engine.precision import enable_amp
-    from ..errors import ConfigError
+    from ..engine.ranks import joined
 
     toolbox = options.configure(args)
     cfg = toolbox.cfg
@@ -43,4 +44,5 @@ def run(args: Namespace) -> None:
         cfg.auto_scale_lr.enable = True
     if args.compile:
         cfg.compile_backbone = toolbox.network_key
-    train(toolbox, args.resume or ("auto" if cfg.get("resume") else None), args.max_iters)
+    with joined(cfg):
+        train(toolbox, args.resume or ("auto" if cfg.get("resume") else None), args.max_iters)

@@ -53,7 +53,6 @@ class RunGuard(Hook):
 
     def raise_if_signalled(self, runner: Any) -> None:
         largest(0)  # No rank may leave while rank 0 is still writing.
-        self.release_signals()
         if self.signalled and runner.iter < min(runner.max_iters, runner.stop_at):
             name = signal.Signals(self.signalled).name
             message = f"Stopped by {name} at iteration {runner.iter}. Run the same command with --resume to go on."

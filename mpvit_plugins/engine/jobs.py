@@ -16,7 +16,6 @@ from .runner import Runner
 
 def train(toolbox: Toolbox, resume: str | None, stop_at: int | None) -> None:
     cfg = toolbox.cfg
-    ranks.join(cfg)
     toolbox.prepare(("train", "val") if cfg.get("val_dataloader") else ("train",))
     with owning(cfg.work_dir):
         point = ranks.from_main(lambda: resume_point(cfg, resume))
@@ -43,10 +42,8 @@ def test(toolbox: Toolbox, tta: bool = False) -> dict[str, Any]:
     cfg = toolbox.cfg
     if not cfg.get("test_dataloader"):
         raise ConfigError("The config has no test_dataloader, so it cannot be tested.")
-    ranks.join(cfg)
     toolbox.prepare(("test",))
     check_network(cfg.model, toolbox.network_key)
-    check_input_scaling(cfg)
     if tta:
         toolbox.enable_tta()
     return Runner.from_cfg(cfg).test()

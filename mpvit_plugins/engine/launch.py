@@ -44,6 +44,7 @@ def report(message: str) -> None:
 
 
 def launch(gpus: str, command: list[str]) -> int:
+    from torch.distributed.elastic.multiprocessing import api
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
     from torch.distributed.run import parse_args, run
 
@@ -59,27 +60,18 @@ def launch(gpus: str, command: list[str]) -> int:
     os.environ.setdefault("OMP_NUM_THREADS", str(_threads_each(int(gpus))))
     os.environ.setdefault("MKL_NUM_THREADS", os.environ["OMP_NUM_THREADS"])
     logging.disable()  # torchrun's account of a failure would bury the worker's own.
-    failures: list[BaseException] = []
-
-    def torchrun() -> None:
-        try:
-            run(arguments)
-        except Exception as error:
-            failures.append(error)
-
     with TemporaryDirectory(prefix="mpvit-") as folder:
         os.environ[_FOLDER] = folder
-        _forward_signals(Path(folder))
-        # Off the main thread torchrun leaves signals alone. Otherwise it kills the workers 30 s after a SIGTERM.
-        thread = threading.Thread(target=torchrun, daemon=True)
-        thread.start()
-        thread.join()
-        errors = [file.read_text() for file in sorted(Path(folder).glob("*.error"))]
-    if not failures:
-        return 0
-    if not isinstance(failures[0], ChildFailedError):
-        raise ConfigError(f"The processes could not start: {failures[0]}\nCheck NNODES, MASTER_ADDR and PORT.")
-    ended = failures[0].failures
+        # torchrun's own handler would kill the workers 30 s after a SIGTERM, whether they have saved or not.
+        api._terminate_process_handler = _forward_signal  # type: ignore[assignment]
+        signal.signal(signal.SIGUSR1, _forward_signal)
+        try:
+            run(arguments)
+            return 0
+        except ChildFailedError as failed:
+            ended, errors = failed.failures, [file.read_text() for file in sorted(Path(folder).glob("*.error"))]
+        except Exception as error:  # Each rendezvous backend has errors of its own.
+            raise ConfigError(f"The processes could not start: {error}\nCheck NNODES, MASTER_ADDR and PORT.") from error
     for rank, failure in ended.items():
         if failure.exitcode < 0 and (failure.exitcode != -signal.SIGTERM or not errors):
             hint = " That usually means that memory ran out." if failure.exitcode == -signal.SIGKILL else ""
@@ -106,17 +98,13 @@ def _threads_each(processes: int) -> int:
     return 1 if torch.cuda.device_count() else max(1, torch.get_num_threads() // processes)
 
 
-def _forward_signals(folder: Path) -> None:
-    def forward(number: int, _: object) -> None:
-        workers = list(folder.glob("*.pid"))
-        for worker in workers:
-            with suppress(ProcessLookupError):
-                os.kill(int(worker.stem), number)
-        if not workers:
-            sys.exit(128 + number)
-
-    for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT):
-        signal.signal(number, forward)
+def _forward_signal(number: int, _: object) -> None:
+    workers = list(Path(os.environ[_FOLDER]).glob("*.pid"))
+    for worker in workers:
+        with suppress(ProcessLookupError):
+            os.kill(int(worker.stem), number)
+    if not workers:
+        sys.exit(128 + number)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
 import os
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
@@ -13,7 +14,7 @@ from mmengine import Config
 from mmengine.device import get_device
 from mmengine.dist import init_dist, is_distributed, is_main_process
 
-from ..errors import ConfigError
+from ..errors import ConfigError, Preempted
 
 Result = TypeVar("Result")
 
@@ -22,7 +23,26 @@ def on_cpu() -> bool:
     return get_device() == "cpu"
 
 
-def join(cfg: Config) -> None:
+@contextmanager
+def joined(cfg: Config) -> Iterator[None]:
+    """The job's process group. After an error it is left standing, since the other ranks may never arrive."""
+    _join(cfg)
+    try:
+        yield
+    except Preempted:
+        _leave()
+        raise
+    _leave()
+
+
+def _leave() -> None:
+    if is_distributed():  # Otherwise gloo's threads can abort the process as it exits.
+        largest(0)
+        _host_group.cache_clear()
+        dist.destroy_process_group()
+
+
+def _join(cfg: Config) -> None:
     """Starts the process group: the config's backend (NCCL) on GPUs, and gloo on a machine without any."""
     launcher, dist_cfg = cfg.launcher, dict((cfg.get("env_cfg") or {}).get("dist_cfg") or {})
     if launcher == "none" or is_distributed():

@@ -87,6 +87,8 @@ class VisionToolbox(Toolbox):
     def predictor(self, checkpoint: str, options: Namespace) -> Predictor:
         from .showing import draw_prediction
 
+        if options.tta or options.tiling is not None:
+            raise ConfigError("With predict, --tta and --tiling are for NLSN only.")
         model = self.build_model().to(get_device())
         load_weights(model, checkpoint)
         pipeline = Compose(without_label_loading(self.datasets("test")[0]["pipeline"]))

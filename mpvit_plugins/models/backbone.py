@@ -93,7 +93,7 @@ def choose_arch(arch: str | Mapping[str, Any], table: Mapping[str, Arch], kind: 
     fields = ", ".join(kind._fields)  # type: ignore[attr-defined]
     if isinstance(arch, Mapping):
         try:
-            return kind(**{key: value for key, value in arch.items() if key != "_scope_"})
+            return kind(**{key: value for key, value in arch.items() if key not in ("_scope_", "_delete_")})
         except TypeError:
             raise ConfigError(f"A custom arch has the keys {fields}, but this one has {', '.join(arch)}.") from None
     if not isinstance(arch, str) or arch not in table:

@@ -37,7 +37,7 @@ def test_mask_rcnn_overfits_real_coco_images(real_data, tmp_path):
     data, config = [real_data / "coco/train2017", labels], tmp_path / "small.py"
     config.write_text(
         f"_base_ = [{config_path('mpvit/quickstart.py')!r}]\n"
-        f"model = dict(backbone=dict(arch={SMALL}), neck=dict(in_channels={CHANNELS}))\n"
+        f"model = dict(backbone=dict(arch=dict({SMALL}, _delete_=True)), neck=dict(in_channels={CHANNELS}))\n"
         "train_dataloader = dict(batch_size=3)\nval_dataloader = test_dataloader = dict(batch_size=1)\n"
         "optim_wrapper = dict(optimizer=dict(lr=2e-3))\n"
     )
@@ -92,7 +92,10 @@ def test_upernet_overfits_the_real_ade20k_images(real_data, tmp_path):
 )
 def test_real_custom_datasets_train_with_one_command(name, images, labels, real_data, tmp_path):
     images, labels = real_data / "custom" / images, real_data / "custom" / labels
-    config = tiny_config(f"{name}_mpvit_t", tmp_path, model__test_cfg__score_thr=0)
+    keep_all = dict(score_thr=0)
+    config = tiny_config(
+        f"{name}_mpvit_t", tmp_path, model__test_cfg=dict(rcnn=keep_all) if "rcnn" in name else keep_all
+    )
     mpvit(
         "train",
         config,
