@@ -35,6 +35,11 @@ class FaultHook(Hook):
         parse_losses = model.parse_losses
         model.parse_losses = lambda losses: parse_losses({key: loss * float("nan") for key, loss in losses.items()})
 
+    def poison_reported_loss(self, model):
+        """The weights stay finite, as when a loss scaler skips every step."""
+        parse_losses = model.parse_losses
+        model.parse_losses = lambda losses: parse_losses({key: loss + float("inf") for key, loss in losses.items()})
+
     def fill_disk(self, model):
         """Writes past 100 kB fail from now on, as on a full disk."""
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))

@@ -44,6 +44,13 @@ def _read(path: Path) -> Any:
     return read_darknet(path) if is_darknet_file(path) else load_weights_only(path)
 
 
+def dataset_meta(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
+    """The class names and label convention that a checkpoint was trained with, where it says so."""
+    meta = checkpoint.get("meta")
+    stored = (meta.get("dataset_meta") if isinstance(meta, Mapping) else None) or {}
+    return {key: stored[key] for key in ("classes", "reduce_zero_label") if key in stored}
+
+
 def weights_in(content: Mapping[str, Any]) -> Tensors:
     """The tensors, out of their container, and without the prefixes that DDP and `torch.compile` add."""
     content = next((content[key] for key in ("state_dict", "model") if isinstance(content.get(key), Mapping)), content)

@@ -51,8 +51,23 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail(str(stop), stop.exit_code)
     except KeyboardInterrupt:
         _fail("Interrupted.", 130)
-    except Exception:
-        _fail(traceback.format_exc().rstrip(), 1)
+    except Exception as error:
+        _fail(_explained(error) or traceback.format_exc().rstrip(), 1)
+
+
+def _explained(error: Exception) -> str | None:
+    """A short message for the user's mistakes that upstream reports as bugs."""
+    place = traceback.extract_tb(error.__traceback__)[-1].name
+    if type(error).__name__ == "OutOfMemoryError":
+        advice = "Try --amp, --cfg-options model.backbone.with_cp=True, or a smaller train_dataloader.batch_size."
+        return f"Error: {str(error).partition('. If ')[0]}\n{advice}"
+    if isinstance(error, KeyError) and place == "build_from_cfg":
+        return f"Error: the config has an unknown type. {error.args[0].partition('. ')[0]}. Check its spelling."
+    if isinstance(error, TypeError) and "__init__() got an unexpected keyword argument" in str(error):
+        return f"Error: {error}. Remove that key from the config; if it is inherited, add _delete_=True beside `type`."
+    if isinstance(error, OSError) and error.filename:
+        return f"Error: '{error.filename}': {error.strerror}."
+    return None
 
 
 def _last_words(error: UserError) -> str:

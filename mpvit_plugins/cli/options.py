@@ -85,12 +85,10 @@ def _use_own_data(
 
 def _use_checkpoint(toolbox: "Toolbox", source: str) -> None:
     """The checkpoint takes the place of pretrained weights, and brings its class names."""
-    from ..checkpoints.files import read_checkpoint
+    from ..checkpoints.files import dataset_meta, read_checkpoint
     from ..engine.input_scaling import check_input_scaling
 
     toolbox.cfg.update(load_from=source, resume=False)
     toolbox.set_pretrained(None)
     check_input_scaling(toolbox.cfg)
-    meta = read_checkpoint(source).get("meta")
-    if isinstance(meta, dict) and (classes := (meta.get("dataset_meta") or {}).get("classes")):
-        toolbox.set_classes(list(classes))
+    toolbox.adopt(dataset_meta(read_checkpoint(source)))

@@ -21,12 +21,13 @@ class RunGuard(Hook):
 
     def __init__(self) -> None:
         self.signalled = 0  # The signal that the ranks have agreed to stop for.
+        self.can_stop = False  # A loop of the user's own would not act on a signal.
         self._received = 0
         self._bad_losses = 0
         self._handlers: dict[signal.Signals, Any] = {}
 
     def before_train(self, runner: Any) -> None:
-        if threading.current_thread() is threading.main_thread():
+        if self.can_stop and threading.current_thread() is threading.main_thread():
             self._handlers = {number: signal.signal(number, self._receive) for number in STOP_SIGNALS}
 
     def release_signals(self) -> None:
@@ -39,15 +40,13 @@ class RunGuard(Hook):
         ]
         self.signalled, bad = largest(self._received, not math.isfinite(sum(losses)))
         self._bad_losses = self._bad_losses + 1 if bad else 0
+        if bad:  # The loss scaler can skip the step, but cannot undo what BatchNorm has recorded.
+            self._check_weights(runner)
         if self._bad_losses >= _PATIENCE:
             raise self._diverged(runner, f"The loss was not finite {self._bad_losses} times in a row")
 
     def check_before_saving(self, runner: Any) -> None:
-        state = runner.model.state_dict(keep_vars=True).items()
-        learned = [(key, tensor) for key, tensor in state if tensor.requires_grad or "running_" in key]
-        broken = next((key for key, tensor in learned if not tensor.isfinite().all()), None)
-        if largest(broken is not None)[0]:
-            raise self._diverged(runner, f"The weights ({broken or 'on another rank'}) are no longer finite")
+        self._check_weights(runner)
         if self._bad_losses > 1:
             raise self._diverged(runner, f"The loss was not finite {self._bad_losses} times in a row")
 
@@ -57,6 +56,13 @@ class RunGuard(Hook):
             name = signal.Signals(self.signalled).name
             message = f"Stopped by {name} at iteration {runner.iter}. Run the same command with --resume to go on."
             raise Preempted(message, self.signalled)
+
+    def _check_weights(self, runner: Any) -> None:
+        state = runner.model.state_dict(keep_vars=True).items()
+        learned = [(key, tensor) for key, tensor in state if tensor.requires_grad or "running_" in key]
+        broken = next((key for key, tensor in learned if not tensor.isfinite().all()), None)
+        if largest(broken is not None)[0]:
+            raise self._diverged(runner, f"The weights ({broken or 'on another rank'}) are no longer finite")
 
     def _receive(self, number: int, _: object) -> None:
         self._received = number

@@ -10,18 +10,25 @@ from ..integrations.toolbox import Toolbox
 from . import ranks
 from .input_scaling import check_input_scaling
 from .preflight import batch_size_notice, check_network
-from .resume import owning, resume_point
+from .resume import checkpoint_folder, owning, resume_point
 from .runner import Runner
 
 
 def train(toolbox: Toolbox, resume: str | None, stop_at: int | None) -> None:
     cfg = toolbox.cfg
     toolbox.prepare(("train", "val") if cfg.get("val_dataloader") else ("train",))
-    with owning(cfg.work_dir):
+    folder = checkpoint_folder(cfg)
+    with owning(cfg.work_dir if "://" in folder else folder):
         point = ranks.from_main(lambda: resume_point(cfg, resume))
         cfg.resume = False
         if point:
             cfg.load_from = None
+            trained_on = list((point.checkpoint["meta"].get("dataset_meta") or {}).get("classes") or [])
+            if trained_on and toolbox.classes() not in ([], trained_on):
+                raise ConfigError(
+                    f"'{point.path}' was trained on other classes, or in another order: {trained_on[:5]}. "
+                    "Resume with the same data, or start from its weights with load_from in a new --work-dir."
+                )
             # The samplers are seeded before the Runner reads the checkpoint.
             cfg.randomness = {**cfg.get("randomness", {}), "seed": point.checkpoint["meta"].get("seed")}
         elif cfg.get("load_from"):

@@ -1,18 +1,17 @@
-"""Joins a job's processes, and lets them agree on things without touching a GPU."""
+"""Joins a job's processes, and lets them agree on things."""
 
 import os
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from functools import cache
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from mmengine import Config
 from mmengine.device import get_device
-from mmengine.dist import init_dist, is_distributed, is_main_process
+from mmengine.dist import all_reduce, broadcast_object_list, gather_object, init_dist, is_distributed, is_main_process
 
 from ..errors import ConfigError, Preempted
 
@@ -38,7 +37,6 @@ def joined(cfg: Config) -> Iterator[None]:
 def _leave() -> None:
     if is_distributed():  # Otherwise gloo's threads can abort the process as it exits.
         largest(0)
-        _host_group.cache_clear()
         dist.destroy_process_group()
 
 
@@ -58,7 +56,6 @@ def _join(cfg: Config) -> None:
     else:
         check_gpu_count(int(os.environ.get("LOCAL_RANK", 0)) + 1)
         init_dist(launcher, **dist_cfg)
-    _host_group()  # All ranks must make it together.
 
 
 def check_gpu_count(processes: int) -> None:
@@ -71,31 +68,20 @@ def check_gpu_count(processes: int) -> None:
 def from_main(function: Callable[[], Result]) -> Result:
     """Calls `function` on rank 0 alone, and returns its result on every rank."""
     box: list[Any] = [function() if is_main_process() else None]
-    if is_distributed():
-        dist.broadcast_object_list(box, group=_host_group())
+    broadcast_object_list(box)
     return box[0]
 
 
 def gather(value: Result) -> list[Result]:
     """On rank 0, every rank's value. Elsewhere, nothing."""
-    if not is_distributed():
-        return [value]
-    values: list[Any] = [None] * dist.get_world_size() if is_main_process() else []
-    dist.gather_object(value, values or None, group=_host_group())
-    return values
+    return gather_object(value) or []
 
 
 def largest(*values: int) -> list[int]:
     """Each value's maximum over the ranks. No rank returns before all have called."""
     tensor = torch.tensor(values)
-    if is_distributed():
-        dist.all_reduce(tensor, dist.ReduceOp.MAX, group=_host_group())
+    all_reduce(tensor, "max")
     return tensor.tolist()
-
-
-@cache
-def _host_group() -> Any:
-    return dist.new_group(backend="gloo")
 
 
 def _read_slurm_environment() -> None:

@@ -8,23 +8,25 @@ from typing import Any
 import torch
 from mmengine import runner
 from mmengine.dist import broadcast
-from mmengine.hooks import Hook
+from mmengine.hooks import CheckpointHook, Hook
 from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import HOOKS, LOOPS, Registry
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..atomic import replacing
 from ..checkpoints.files import read_checkpoint
 from ..checkpoints.loader import fill, fit_weights, unwrapped
+from ..errors import ConfigError
 from .guard import RunGuard, start_loader_worker
 from .loops import EpochLoop, IterLoop
 from .plot import PlotHook
 from .precision import CpuAmpOptimWrapper
 from .ranks import on_cpu
-from .resume import ResumePoint
+from .resume import ResumePoint, keeping_configured_rates
 from .saving import SafeCheckpointHook
 from .scores import MetricsFileHook
 
-_LOOPS = {"IterBasedTrainLoop": IterLoop, "EpochBasedTrainLoop": EpochLoop}
+_LOOPS = {runner.IterBasedTrainLoop: IterLoop, runner.EpochBasedTrainLoop: EpochLoop}
 
 
 class Runner(runner.Runner):
@@ -51,7 +53,7 @@ class Runner(runner.Runner):
 
     def register_hooks(self, default_hooks: Any = None, custom_hooks: Any = None) -> None:
         hooks = {"checkpoint": {"type": "CheckpointHook", "interval": 1}, **(default_hooks or {})}
-        if isinstance(saving := hooks["checkpoint"], dict) and saving.get("type") == "CheckpointHook":
+        if isinstance(saving := hooks["checkpoint"], dict) and _resolved(HOOKS, saving) is CheckpointHook:
             hooks["checkpoint"] = {**saving, "type": SafeCheckpointHook}
         self.guard = RunGuard()
         ours = [self.guard, MetricsFileHook(), PlotHook(), _ScoreWhatIsSaved()]
@@ -61,9 +63,19 @@ class Runner(runner.Runner):
         if isinstance(loop, dict):
             options = dict(loop)
             default = EpochLoop if options.pop("by_epoch", False) else IterLoop
-            if ours := _LOOPS.get(options["type"]) if "type" in options else default:
+            if ours := _LOOPS.get(_resolved(LOOPS, options)) if "type" in options else default:
                 loop = {**options, "type": ours}
-        return super().build_train_loop(loop)
+        built = super().build_train_loop(loop)
+        self.guard.can_stop = isinstance(built, IterLoop | EpochLoop)
+        if not self.guard.can_stop and self.stop_at < math.inf:
+            raise ConfigError(f"--max-iters cannot stop a {type(built).__name__}. Shorten train_cfg instead.")
+        return built
+
+    def scale_lr(self, optim_wrapper: Any, auto_scale_lr: Any = None) -> None:
+        if auto_scale_lr and "base_batch_size" in auto_scale_lr:  # Upstream leaves accumulation out of the batch.
+            steps = getattr(optim_wrapper, "_accumulative_counts", 1)
+            auto_scale_lr = {**auto_scale_lr, "base_batch_size": auto_scale_lr["base_batch_size"] / steps}
+        super().scale_lr(optim_wrapper, auto_scale_lr)
 
     @staticmethod
     def build_dataloader(dataloader: Any, seed: int | None = None, diff_rank_seed: bool = False) -> Any:
@@ -99,7 +111,8 @@ class Runner(runner.Runner):
 
     def load_or_resume(self) -> None:
         if self.resume_point:
-            self.resume(self.resume_point.path)
+            with keeping_configured_rates(self):
+                self.resume(self.resume_point.path)
             self.train_loop.epoch_batches = self.resume_point.checkpoint["meta"].get("epoch_batches", 0)
             self.resume_point = None
         super().load_or_resume()
@@ -129,6 +142,12 @@ class Runner(runner.Runner):
         for hook in self.hooks:
             if isinstance(hook, SafeCheckpointHook):
                 hook.save_progress(self, finished=self.iter >= self.max_iters)
+
+
+def _resolved(registry: Registry, cfg: dict[str, Any]) -> Any:
+    """The class that a config names, whether by name, with a scope, or as the class itself."""
+    kind = cfg.get("type")
+    return registry.get(kind) if isinstance(kind, str) else kind
 
 
 class _ScoreWhatIsSaved(Hook):

@@ -21,6 +21,11 @@ class SafeCheckpointHook(CheckpointHook):
         if is_main_process():
             for unfinished in Path(self.out_dir).glob(".*.pth.part"):  # Left by a job that was killed.
                 unfinished.unlink()
+        # A checkpoint from another folder names that run's best model, which is not ours to replace.
+        if not self._is_ours(getattr(self, "best_ckpt_path", None)):
+            self.best_ckpt_path = None
+        best_paths = getattr(self, "best_ckpt_path_dict", {})
+        best_paths.update({key: None for key, path in best_paths.items() if not self._is_ours(path)})
         self._saved_at = runner.iter  # A resumed run's checkpoint exists already.
 
     def save_progress(self, runner: Any, finished: bool) -> None:
@@ -36,11 +41,27 @@ class SafeCheckpointHook(CheckpointHook):
         runner.save_checkpoint(self.out_dir, name, meta=meta, backend_args=self.backend_args)
         if is_main_process():
             Path(runner.work_dir, "last_checkpoint").write_text(self.file_backend.join_path(self.out_dir, name))
+        self._remove_stopping_points(runner.iter)
+
+    def _is_ours(self, path: str | None) -> bool:
+        return path is not None and Path(path).parent == Path(self.out_dir)
+
+    def _remove_stopping_points(self, before: int) -> None:
+        """Upstream's count of kept checkpoints does not see those saved in the middle of an epoch."""
+        if self.by_epoch and self.max_keep_ckpts > 0 and is_main_process():
+            for file in Path(self.out_dir).glob("iter_*.pth"):
+                if (
+                    file.stem[5:].isdecimal()
+                    and int(file.stem[5:]) < before
+                    and not self.filename_tmpl.startswith("iter_")
+                ):
+                    file.unlink()
 
     def _save_checkpoint_with_step(self, runner: Any, step: int, meta: dict[str, Any]) -> None:
         with self._removing_afterwards():
             super()._save_checkpoint_with_step(runner, step, meta)
         self._saved_at = meta["iter"]
+        self._remove_stopping_points(meta["iter"])
 
     def _save_best_checkpoint(self, runner: Any, metrics: dict[str, Any]) -> None:
         # Upstream then rewrites the latest checkpoint, under an epoch's name even in the middle of one.

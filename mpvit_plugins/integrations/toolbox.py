@@ -62,6 +62,11 @@ class Toolbox:
     def set_classes(self, classes: list[str]) -> None:
         """Names the classes in every dataset, and sizes the heads to match."""
 
+    def adopt(self, dataset_meta: dict[str, Any]) -> None:
+        """Takes over what a checkpoint knows about the data that it was trained on."""
+        if dataset_meta.get("classes"):
+            self.set_classes(list(dataset_meta["classes"]))
+
     def set_pretrained(self, source: str | None) -> None:
         """--pretrained: the weights that the network starts from."""
         if network := self.cfg.model.get(self.network_key):

@@ -33,9 +33,9 @@ class VisionToolbox(Toolbox):
     def write_prediction(self, prediction: Any, classes: list[str], stem: Path) -> None:
         raise NotImplementedError
 
-    def metainfo(self) -> dict[str, Any]:
+    def metainfo(self, dataset: dict[str, Any] | None = None) -> dict[str, Any]:
         """The class names and colours that the config gives its datasets, or that their type has."""
-        dataset = next((dataset for split in SPLITS for dataset in self.datasets(split)), None)
+        dataset = dataset or next((dataset for split in SPLITS for dataset in self.datasets(split)), None)
         if dataset is None:
             return {}
         kind = dataset["type"]
@@ -72,8 +72,7 @@ class VisionToolbox(Toolbox):
                     f"{part.get('type', 'data_preprocessor')} has num_classes={part['num_classes']}, but the dataset "
                     f"has {len(classes)} classes. Make them agree, or let --train-data set both."
                 )
-        named = {tuple((dataset.get("metainfo") or {}).get("classes") or classes) for dataset in datasets}
-        if len(named) > 1 or len({"classes" in (dataset.get("metainfo") or {}) for dataset in datasets}) > 1:
+        if len({tuple(self.metainfo(dataset).get("classes") or classes) for dataset in datasets}) > 1:
             raise ConfigError("The splits name different classes. Give every dataset the same `metainfo`.")
 
     def check_data(self, split: str) -> str:

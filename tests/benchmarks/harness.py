@@ -38,12 +38,12 @@ class Bench:
         return time.perf_counter() - start
 
     def speed(self, work, baseline, ours, must=None, goal=None, repeats=None, tolerance=1e-4):
-        """Both functions return tensors, which must agree; `tolerance=None` says that the caller has compared them."""
-        expected, actual = (_tensors(function()) for function in (baseline, ours))
+        """Both functions return tensors, which must agree; `tolerance=None` leaves that to the caller."""
         if tolerance is not None:
+            expected, actual = (_tensors(function()) for function in (baseline, ours))
             error = max(relative_error(a, e) for a, e in zip(actual, expected, strict=True))
             assert error < (0.1 if self.bf16 else tolerance), f"{work}: the outputs differ by {error:.1e}"
-        del expected, actual
+            del expected, actual
         times = [(self.seconds(baseline), self.seconds(ours)) for _ in range(repeats or self.repeats)]
         theirs, mine = (min(column) for column in zip(*times, strict=True))
         targets = (f"{target}×" if target else "" for target in (must, goal))

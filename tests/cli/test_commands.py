@@ -24,6 +24,22 @@ def test_a_mistake_is_one_line_and_a_failing_exit(capsys):
     assert (stop.value.code, capsys.readouterr().err) == (1, "Error: The config 'nope.py' does not exist.\n")
 
 
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("model.backbone.type=MPVit", "unknown type. MPVit is not in"),
+        ("train_cfg.max_epochs=2", "unexpected keyword argument 'max_epochs'. Remove that key"),
+        ("work_dir=/dev/null/work", "Cannot write to '/dev/null/work'"),
+    ],
+)
+def test_mistakes_that_upstream_finds_are_short_too(option, message, tmp_path, scenes, capsys):
+    config = tiny_config("upernet_mpvit_s", tmp_path, scenes, work_dir=str(tmp_path))
+    with pytest.raises(SystemExit):
+        main(["train", str(config), "--cfg-options", option])
+    error = capsys.readouterr().err
+    assert message in error and "Traceback" not in error
+
+
 def test_training_never_starts_from_random_weights_unasked(tmp_path, shapes):
     train = "train", config_path("mpvit/maskrcnn_mpvit_s.py"), "--data-root", shapes, "--work-dir", tmp_path
     with pytest.raises(MissingFileError, match="pretrained/mpvit_small.pth"):

@@ -149,10 +149,19 @@ def test_a_signal_saves_and_stops(train, tmp_path, signal):
     assert saved(tmp_path / "run") == ["iter_2.pth", "iter_3.pth"]
 
 
-@pytest.mark.parametrize(("interval", "message"), [(2, "weights .* no longer finite"), (50, "not finite 10 times")])
-def test_a_poisoned_loss_cannot_replace_a_good_checkpoint(train, tmp_path, interval, message):
+@pytest.mark.parametrize(
+    ("poison", "interval", "message"),
+    [
+        ("poison_loss", 2, "weights .* no longer finite"),
+        ("poison_reported_loss", 2, "not finite 2 times"),
+        ("poison_reported_loss", 50, "not finite 10 times"),
+    ],
+)
+def test_a_poisoned_loss_cannot_replace_a_good_checkpoint(train, tmp_path, poison, interval, message):
     train("--max-iters", 2)
-    options = dict(default_hooks__checkpoint=dict(interval=interval, max_keep_ckpts=1), **fault("poison_loss", 3))
+    options = dict(
+        default_hooks__checkpoint=dict(by_epoch=False, interval=interval, max_keep_ckpts=1), **fault(poison, 3)
+    )
     with pytest.raises(TrainingError, match=message):
         train("--resume", "--max-iters", 40, **options)
     assert saved(tmp_path / "run") == ["iter_2.pth"]
@@ -166,3 +175,47 @@ def test_ema_and_best_checkpoints_survive_a_resume(train, tmp_path):
     assert len(list((tmp_path / "run").glob("best_*.pth"))) == 1
     mpvit("test", tmp_path / "upernet_mpvit_s.py", tmp_path / "run/iter_4.pth", "--work-dir", tmp_path / "test")
     assert scores(tmp_path / "test") == scores(tmp_path / "run")
+
+
+def rates(checkpoint):
+    return read_checkpoint(checkpoint)["optimizer"]["param_groups"][0]["lr"]
+
+
+def test_a_changed_learning_rate_takes_effect_on_resume(train, tmp_path):
+    train("--max-iters", 4)
+    whole = rates(tmp_path / "run/iter_4.pth")
+    (tmp_path / "run/iter_4.pth").unlink()
+    train("--max-iters", 4, "--resume", optim_wrapper__optimizer__lr=6e-6)
+    assert rates(tmp_path / "run/iter_4.pth") == pytest.approx(whole / 10)
+
+
+def test_scaling_the_rate_counts_accumulated_batches(train, tmp_path):
+    train("--max-iters", 2, "--auto-scale-lr", param_scheduler=None, optim_wrapper__accumulative_counts=4)
+    assert rates(tmp_path / "run/iter_2.pth") == pytest.approx(6e-5 * 8 / 16)
+
+
+def test_resuming_a_named_file_harms_no_other_run(train, tmp_path):
+    best = dict(default_hooks__checkpoint__save_best="aAcc", default_hooks__checkpoint__rule="greater")
+    train("--max-iters", 4, **best)
+    before = saved(tmp_path / "run")
+    with pytest.raises(ConfigError, match="would overwrite the run that reached .*iter_4"):
+        train("--max-iters", 6, "--resume", tmp_path / "run/iter_2.pth")
+    branch = "--resume", tmp_path / "run/iter_4.pth", "--work-dir", tmp_path / "branch"
+    train("--max-iters", 20, *branch, optim_wrapper__optimizer__lr=1.0, **best)
+    assert saved(tmp_path / "run") == before and "best_aAcc_iter_20.pth" in saved(tmp_path / "branch")
+
+
+def test_other_classes_cannot_be_resumed(train, scenes):
+    data = "--train-data", scenes / "images/training", scenes / "annotations/training"
+    train("--max-iters", 2, *data, "--classes", *"abc")
+    with pytest.raises(ConfigError, match="other classes, or in another order"):
+        train("--max-iters", 4, "--resume", *data, "--classes", *"cba")
+
+
+def test_scoped_type_names_and_an_out_dir_are_followed(train, tmp_path):
+    hook = dict(type="mmengine.CheckpointHook", by_epoch=False, out_dir=str(tmp_path / "store"), max_keep_ckpts=-1)
+    options = dict(train_cfg__type="mmengine.IterBasedTrainLoop", default_hooks__checkpoint=hook)
+    train("--max-iters", 1, **options)
+    with pytest.raises(ConfigError, match="another run's checkpoints"):
+        train("--max-iters", 1, **options)
+    assert saved(tmp_path / "store/run") == ["iter_1.pth"]

@@ -103,3 +103,17 @@ def test_a_missing_class_folder_does_not_shift_the_labels(classifier, colours, t
     shutil.copytree(colours / "red", tmp_path / "val/pink")
     with pytest.raises(DataError, match="'pink'.*3 classes"):
         mpvit(*test)
+
+
+def test_the_label_convention_follows_training(folders, segmenter, tmp_path):
+    data = "--val-data", *folders
+    mpvit("test", segmenter.config, segmenter.checkpoint, *data, "--work-dir", tmp_path / "ade")
+    assert scores(tmp_path / "ade") == scores(segmenter.work)
+    option = "--cfg-options", "train_dataloader.dataset.reduce_zero_label=True"
+    for flags, classes in [(option, 2), ((), 3)]:
+        work = tmp_path / str(classes)
+        mpvit("train", segmenter.config, "--train-data", *folders, *data, "--work-dir", work, "--max-iters", 1, *flags)
+        mpvit("convert", segmenter.config, work / "iter_1.pth", "--out", work / "final.pth")
+        mpvit("test", segmenter.config, work / "final.pth", *data, "--work-dir", work / "test")
+        assert scores(work / "test") == scores(work)
+        assert len(read_checkpoint(work / "final.pth")["meta"]["dataset_meta"]["classes"]) == classes
