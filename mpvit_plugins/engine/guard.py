@@ -1,10 +1,8 @@
 """Stops all ranks at the same iteration, on a signal or when training has diverged."""
 
 import math
-import os
 import signal
 import threading
-from collections.abc import Callable
 from typing import Any
 
 from mmengine.hooks import Hook
@@ -77,18 +75,3 @@ class RunGuard(Hook):
 
 def _is_tensor(value: Any) -> bool:
     return hasattr(value, "detach")
-
-
-def start_loader_worker(then: Callable[[int], None] | None, worker: int) -> None:
-    """Slurm signals every process of a job. A loader worker obeys only its rank, which needs it until it has saved."""
-
-    def obey_parent() -> None:
-        while signal.sigwaitinfo(STOP_SIGNALS).si_pid != os.getppid():
-            pass
-        os._exit(0)
-
-    if hasattr(signal, "sigwaitinfo"):  # macOS lacks it.
-        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-        threading.Thread(target=obey_parent, daemon=True).start()
-    if then:
-        then(worker)

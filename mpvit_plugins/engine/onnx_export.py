@@ -33,7 +33,7 @@ def export_onnx(module: nn.Module, channels: int, outputs: Sequence[str], out: P
     _make_pooling_exportable(module)
     # The tracing exporter is the one that both stacks have.
     options: dict[str, Any] = {"dynamo": False} if "dynamo" in signature(torch.onnx.export).parameters else {}
-    options.update(input_names=["image"], output_names=list(outputs), dynamic_axes=axes, opset_version=17)
+    options.update(input_names=["image"], output_names=list(outputs), dynamic_axes=axes, opset_version=16)
     with replacing(out) as part, torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # They say that a trace may not hold at other sizes, which is checked next.
         try:

@@ -1,7 +1,7 @@
 """mmengine's Runner, with strict loading, safe saving and exact resumption, on GPUs or CPUs."""
 
 import math
-from functools import partial
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,8 @@ from ..atomic import replacing
 from ..checkpoints.files import read_checkpoint
 from ..checkpoints.loader import fill, fit_weights, unwrapped
 from ..errors import ConfigError
-from .guard import RunGuard, start_loader_worker
+from .guard import RunGuard
+from .loader_workers import shield_workers
 from .loops import EpochLoop, IterLoop
 from .plot import PlotHook
 from .precision import CpuAmpOptimWrapper
@@ -44,6 +45,8 @@ class Runner(runner.Runner):
     # Building
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: torch.nn.Module) -> Any:
+        # A depthwise kernel and its channels-last gradient differ only in the stride of an axis of length 1.
+        warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
         if self.distributed and on_cpu():  # There DDP takes no device, and SyncBN does not run.
             unused = self.cfg.get("find_unused_parameters", False)
             default = {"broadcast_buffers": False, "find_unused_parameters": unused}
@@ -84,7 +87,7 @@ class Runner(runner.Runner):
         if not dataloader.get("num_workers"):  # PyTorch refuses these without workers.
             dataloader = {**dataloader, "persistent_workers": False, "prefetch_factor": None}
         loader = runner.Runner.build_dataloader(dataloader, seed, diff_rank_seed)
-        loader.worker_init_fn = partial(start_loader_worker, loader.worker_init_fn)
+        shield_workers(loader)
         return loader
 
     def build_train_dataloader(self, dataloader: Any) -> Any:

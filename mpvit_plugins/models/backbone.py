@@ -1,6 +1,7 @@
 """The contract and the options that our backbones share."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, TypeVar
 
 import torch
@@ -86,6 +87,14 @@ class Backbone(Network):
 
     def _frozen(self) -> Iterator[nn.Module]:
         yield from [self.stem, *self.stages][: self.frozen_stages + 1]
+
+
+def drop_path_rates(final_rate: float, depths: Sequence[int]) -> list[list[float]]:
+    """For each stage, its layers' rates, which rise linearly from 0 over the whole network."""
+    if not 0 <= final_rate < 1:
+        raise ConfigError(f"drop_path_rate={final_rate} must be at least 0 and below 1.")
+    ramp = (final_rate * layer / max(sum(depths) - 1, 1) for layer in range(sum(depths)))
+    return [[*islice(ramp, depth)] for depth in depths]
 
 
 def choose_arch(arch: str | Mapping[str, Any], table: Mapping[str, Arch], kind: type[Arch]) -> Arch:

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 from mmengine.registry import MODELS
@@ -18,7 +17,7 @@ from ..layers.csp_dense import dense_stages
 from ..layers.csp_parts import Parts
 from ..layers.csp_residual import RESNEXT_GROUPS, DarknetStem, bottleneck_stage, darknet_stage, pooling_stem
 from ..layers.csp_stage import FUSIONS, CrossStagePartial
-from .backbone import Backbone, choose_arch
+from .backbone import Backbone, choose_arch, drop_path_rates
 
 
 class Arch(NamedTuple):
@@ -68,11 +67,7 @@ class CSPNet(Backbone):
     ) -> None:
         super().__init__(init_cfg, leftovers)
         self.arch, self.fusion = _checked(choose_arch(arch, ARCHS, Arch), fusion), fusion
-        if not 0 <= drop_path_rate < 1:
-            raise ConfigError(f"drop_path_rate={drop_path_rate} must be at least 0 and below 1.")
-        blocks = sum(self.arch.depths)
-        ramp = (drop_path_rate * block / max(blocks - 1, 1) for block in range(blocks))
-        rates = [[*islice(ramp, depth)] for depth in self.arch.depths]
+        rates = drop_path_rates(drop_path_rate, self.arch.depths)
         default_act = {"type": "ReLU" if self.arch.family == "densenet" else "LeakyReLU"}
         parts = Parts(norm_cfg or {"type": "BN"}, act_cfg or default_act, with_cp)
         stem, stages = _build(self.arch, fusion, in_channels, rates, parts)

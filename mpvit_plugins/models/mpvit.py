@@ -1,7 +1,6 @@
 """MPViT: Multi-Path Vision Transformer for Dense Prediction (Lee et al., CVPR 2022)."""
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from typing import Any, NamedTuple
 
 from mmengine.registry import MODELS
@@ -11,7 +10,7 @@ from ..checkpoints import mpvit as authors
 from ..errors import ConfigError
 from ..layers.multi_path_encoder import HEADS
 from ..layers.multi_path_stage import MultiPathStage, hardswish_unit
-from .backbone import Backbone, choose_arch
+from .backbone import Backbone, choose_arch, drop_path_rates
 
 
 class Arch(NamedTuple):
@@ -52,26 +51,15 @@ class MPViT(Backbone):
         super().__init__(init_cfg, leftovers)
         self.arch = _checked(choose_arch(arch, ARCHS, Arch))
         paths, layers, widths, mlp_ratio = self.arch
-        if not 0 <= drop_path_rate < 1:
-            raise ConfigError(f"drop_path_rate={drop_path_rate} must be at least 0 and below 1.")
         norm_cfg = norm_cfg or {"type": "BN"}
-        rates = (drop_path_rate * layer / max(sum(layers) - 1, 1) for layer in range(sum(layers)))
+        rates = drop_path_rates(drop_path_rate, layers)
         outputs = [*widths[1:], widths[-1]]
         stem = nn.Sequential(
             hardswish_unit(in_channels, widths[0] // 2, 3, 2, norm_cfg=norm_cfg),
             hardswish_unit(widths[0] // 2, widths[0], 3, 2, norm_cfg=norm_cfg),
         )
         stages = [
-            MultiPathStage(
-                paths[i],
-                widths[i],
-                outputs[i],
-                2 if i else 1,
-                mlp_ratio,
-                [*islice(rates, layers[i])],
-                norm_cfg,
-                with_cp,
-            )
+            MultiPathStage(paths[i], widths[i], outputs[i], 2 if i else 1, mlp_ratio, rates[i], norm_cfg, with_cp)
             for i in range(len(widths))
         ]
         self.assemble(stem, stages, outputs, out_indices, frozen_stages, norm_eval)

@@ -36,8 +36,8 @@ def test_mistakes_that_upstream_finds_are_short_too(option, message, tmp_path, s
     config = tiny_config("upernet_mpvit_s", tmp_path, scenes, work_dir=str(tmp_path))
     with pytest.raises(SystemExit):
         main(["train", str(config), "--cfg-options", option])
-    error = capsys.readouterr().err
-    assert message in error and "Traceback" not in error
+    error = capsys.readouterr().err.splitlines()[-1]
+    assert error.startswith("Error: ") and message in error
 
 
 def test_training_never_starts_from_random_weights_unasked(tmp_path, shapes):

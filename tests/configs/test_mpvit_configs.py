@@ -6,6 +6,8 @@ import yaml
 from mmengine import Config
 
 from mpvit_plugins import config_path
+from mpvit_plugins.compat import uses_mmcv_lite
+from mpvit_plugins.errors import ConfigError
 from mpvit_plugins.integrations.toolbox import toolbox_for
 
 from ..helpers import ROOT, mpvit, scores
@@ -131,14 +133,14 @@ def test_deformable_detr_recipe():
 @pytest.mark.parametrize("amp", [[], ["--amp"]], ids=["float32", "amp"])
 @pytest.mark.parametrize("name", ["retinanet_mpvit_t_3x", "cascade_maskrcnn_mpvit_s_3x", "deformable_detr_mpvit_s"])
 def test_the_other_detectors_train_and_predict(name, amp, tmp_path, shapes):
-    from mpvit_plugins.compat import uses_mmcv_lite
-
-    if amp and not uses_mmcv_lite() and not torch.cuda.is_available():
-        pytest.skip("the compiled mmcv has no bf16")
     # RetinaNet gets no 1×1 map to reduce: on some CPUs, PyTorch gives such a bf16 convolution NaN gradients.
     config = tiny_config(
         name, tmp_path, shapes, SHAPES, 160 if "retinanet" in name else 64, model__test_cfg__score_thr=0
     )
+    if amp and "rcnn" in name and not uses_mmcv_lite() and not torch.cuda.is_available():
+        with pytest.raises(ConfigError, match="take no bf16"):
+            mpvit("train", config, "--work-dir", tmp_path, *amp)
+        return
     mpvit("train", config, "--work-dir", tmp_path, "--max-iters", 2, *amp)
     assert 0 <= scores(tmp_path)["coco/bbox_mAP"] <= 1
     assert all(tensor.isfinite().all() for tensor in read_weights(tmp_path / "iter_2.pth").values())

@@ -13,6 +13,7 @@ import pytest
 import torch
 
 from mpvit_plugins.checkpoints.files import read_checkpoint
+from mpvit_plugins.compat import uses_mmcv_lite
 from mpvit_plugins.engine.launch import launch
 from mpvit_plugins.errors import ConfigError
 
@@ -55,10 +56,11 @@ def test_mask_rcnn_trains_validates_saves_resumes_and_tests(tmp_path, shapes):
     config = tiny_config("maskrcnn_mpvit_s", tmp_path, None, SHAPES, model=pyramid, train_dataloader__num_workers=1)
     work = tmp_path / "it's $(here) *"
     common = [processes(), "--data-root", shapes, "--work-dir", work]
+    amp = ["--amp"] if uses_mmcv_lite() or torch.cuda.is_available() else []  # The compiled mmcv has no bf16.
     output = run("tools/dist_train.sh", config, *common, "--max-iters", 3)
     assert ("No GPU found" in output) != torch.cuda.is_available()
     assert "but the recipe's is 16" in output
-    run("tools/dist_train.sh", config, *common, "--max-iters", 5, "--resume", "--amp")
+    run("tools/dist_train.sh", config, *common, "--max-iters", 5, "--resume", *amp)
     checkpoint, validated = read_checkpoint(work / "iter_5.pth"), scores(work)
     assert {int(state["step"]) for state in checkpoint["optimizer"]["state"].values()} <= {3, 4, 5}  # fp16 may skip.
     assert all(tensor.isfinite().all() for tensor in checkpoint["state_dict"].values())

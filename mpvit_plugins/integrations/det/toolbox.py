@@ -1,6 +1,9 @@
 from pathlib import Path
 from typing import Any
 
+from mmengine.device import get_device
+
+from ...compat import uses_mmcv_lite
 from ...errors import ConfigError
 from ..toolbox import nested
 from ..vision import VisionToolbox, write_json
@@ -26,11 +29,23 @@ class DetToolbox(VisionToolbox):
 
     def prepare(self, splits: tuple[str, ...]) -> None:
         super().prepare(splits)
+        if "train" in splits:
+            self._check_precision()
         for split in splits:
             if all(dataset["type"] == "CheckedCocoDataset" for dataset in self.datasets(split)):
                 for metric in self.metrics(split):
                     if metric["type"] == "CocoMetric" and metric.get("ann_file"):
                         metric["type"] = "CheckedCocoMetric"
+
+    def _check_precision(self) -> None:
+        wrapper = self.cfg.get("optim_wrapper") or {}
+        in_bf16 = wrapper.get("type") == "AmpOptimWrapper" and (
+            get_device() == "cpu" or wrapper.get("dtype") == "bfloat16"
+        )
+        if in_bf16 and self.cfg.model.get("roi_head") and not uses_mmcv_lite():
+            raise ConfigError(
+                "The compiled mmcv's NMS and RoIAlign take no bf16. Use fp16 on a GPU, or leave out --amp."
+            )
 
     def has_masks(self) -> bool:
         return any(part.get("mask_head") for part in nested(self.cfg.model))
