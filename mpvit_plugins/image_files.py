@@ -1,15 +1,16 @@
-"""Opens picture files, with a limit on their size and errors that name them."""
+"""Finds and opens picture files, with a limit on their size and errors that name them."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO
 
 from PIL import ExifTags, Image
 
 from .errors import DataError
 
-SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+SUFFIXES = (".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 MAX_PIXELS = 2**27  # 134 million: above any picture of COCO, ADE20K, ImageNet or DIV2K, and below Pillow's refusal.
 
 
@@ -42,3 +43,24 @@ def picture_size(path: str | os.PathLike[str], upright: bool = True, decode: boo
         # The base method reads the header alone; PNG's own would decode the picture.
         turned = upright and Image.Image.getexif(picture).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return (height, width) if turned and picture.format != "TIFF" else (width, height)  # TIFF's size is upright.
+
+
+def files_under(folder: str | os.PathLike[str], recursive: bool = True) -> list[str]:
+    """Paths relative to `folder`, sorted, without hidden files such as macOS's '._name.jpg'. Links are followed."""
+
+    def walk(path: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
+        if (real := os.path.realpath(path)) in above:  # A link back to a parent.
+            return
+        for entry in list(os.scandir(path)):
+            if entry.name.startswith(".") or entry.name == "__MACOSX":
+                continue
+            if not entry.is_dir():
+                yield prefix + entry.name
+            elif recursive:
+                yield from walk(entry.path, f"{prefix}{entry.name}/", above | {real})
+
+    return sorted(walk(os.fspath(folder), "", frozenset())) if os.path.isdir(folder) else []
+
+
+def pictures_in(folder: str | os.PathLike[str], recursive: bool = False) -> list[Path]:
+    return [Path(folder, name) for name in files_under(folder, recursive) if name.lower().endswith(SUFFIXES)]

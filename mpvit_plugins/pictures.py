@@ -1,4 +1,4 @@
-"""Finds, reads and writes pictures, in whatever mode they are stored."""
+"""Reads and writes pictures, in whatever mode they are stored."""
 
 import io
 from pathlib import Path
@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms
 
 from .atomic import replacing
 from .errors import DataError
-from .image_files import SUFFIXES, opened
+from .image_files import opened
 
 _TIFF_BITS_PER_SAMPLE = 258
+# EXIF orientation -> (quarter turns to the left, after a mirroring). Pillow's own function trips over other bad tags.
+_UPRIGHT = {2: (0, True), 3: (2, False), 4: (2, True), 5: (1, True), 6: (3, False), 7: (3, True), 8: (1, False)}
 
 
 class Picture(NamedTuple):
@@ -27,28 +29,32 @@ class Picture(NamedTuple):
         return colour.repeat(3, 2) if colour.shape[2] == 1 else colour
 
 
-def pictures_in(folder: Path, recursive: bool = False) -> list[Path]:
-    """Sorted, and without hidden files."""
-    paths = (path for path in folder.glob("**/*" if recursive else "*") if path.suffix.lower() in SUFFIXES)
-    shown = (path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts))
-    return sorted(path for path in shown if not path.is_dir())
-
-
 def read_picture(path: Path) -> Picture:
     """The first frame. Raises DataError for a damaged file, and from its header alone for one beyond the size limit."""
     with opened(path) as image:
         if image.mode in ("I", "F") and image.format == "TIFF":
             raise DataError(f"'{path}' has signed, 32-bit or floating-point samples. Convert it to 8 or 16 bits.")
-        if _has_16_bit_colour(image):
-            return _split_alpha(_read_16_bit_colour(path, image), None)
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I"):
-            return Picture(np.array(image).astype(np.uint16)[..., None])
-        profile = image.info.get("icc_profile")
-        if image.mode == "CMYK" and profile:
-            return Picture(_printed_colours(image, profile))
-        mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + ("A" if image.has_transparency_data else "")
-        return _split_alpha(np.atleast_3d(np.array(image.convert(mode))), profile)
+        pixels, profile = _stored_pixels(path, image)
+        # Pillow and OpenCV turn a TIFF themselves.
+        orientation: Any = 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation)
+    turns, mirrored = _UPRIGHT.get(orientation, (0, False))
+    pixels = np.rot90(pixels[:, ::-1] if mirrored else pixels, turns)
+    return _split_alpha(pixels.copy(), profile)
+
+
+def _stored_pixels(path: Path, image: Image.Image) -> tuple[np.ndarray, bytes | None]:
+    """(H, W, channels), and the ICC profile that still applies."""
+    if _has_16_bit_colour(image):
+        return _read_16_bit_colour(path), None
+    if image.mode.startswith("I"):
+        grey = np.array(image).astype(np.uint16)
+        alpha = [np.where(grey == image.info["transparency"], 0, 65535)] if "transparency" in image.info else []
+        return np.dstack([grey, *alpha]).astype(np.uint16), None
+    profile = image.info.get("icc_profile")
+    if image.mode == "CMYK" and profile:
+        return _printed_colours(image, profile), None
+    mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + ("A" if image.has_transparency_data else "")
+    return np.atleast_3d(np.array(image.convert(mode))), profile
 
 
 def write_png(path: Path, picture: Picture) -> None:
@@ -76,19 +82,16 @@ def _has_16_bit_colour(image: Any) -> bool:
         return False
     if image.format == "TIFF":
         return 16 in image.tag_v2.get(_TIFF_BITS_PER_SAMPLE, ())
+    if image.format == "PPM":
+        return isinstance(image.tile[0][3], tuple) and image.tile[0][3][-1] == 65535
     return image.format == "PNG" and ";16" in image.tile[0][3]
 
 
-def _read_16_bit_colour(path: Path, image: Image.Image) -> np.ndarray:
+def _read_16_bit_colour(path: Path) -> np.ndarray:
     stored: Any = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
     if stored is None:
         raise ValueError("its pixels cannot be decoded")
-    planes = [Image.fromarray(stored[..., channel]) for channel in (2, 1, 0, 3)[: stored.shape[2]]]
-    if image.format == "PNG":  # OpenCV has turned a TIFF already.
-        for plane in planes:
-            plane.info["exif"] = image.getexif().tobytes()
-            ImageOps.exif_transpose(plane, in_place=True)
-    return np.dstack([np.asarray(plane) for plane in planes])
+    return stored[..., [2, 1, 0, 3][: stored.shape[2]]]
 
 
 def _split_alpha(pixels: np.ndarray, profile: bytes | None) -> Picture:

@@ -4,10 +4,11 @@ import zlib
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from mpvit_plugins.errors import DataError
-from mpvit_plugins.pictures import pictures_in, read_picture
+from mpvit_plugins.image_files import pictures_in
+from mpvit_plugins.pictures import read_picture
 
 from .nlsn_helpers import photo, save
 
@@ -66,3 +67,29 @@ def test_hidden_and_other_files_are_not_pictures(tmp_path):
         (tmp_path / name).touch()
     assert pictures_in(tmp_path) == [tmp_path / "b.PNG"]
     assert pictures_in(tmp_path, recursive=True) == [tmp_path / "b.PNG", tmp_path / "sub.png/c.jpg"]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_applied_even_beside_a_malformed_tag(orientation, tmp_path):
+    tags = [struct.pack("<HHI4s", 274, 3, 1, bytes([orientation])), struct.pack("<HHI4s", 282, 2, 3, b"72")]
+    image = Image.fromarray(np.arange(18, dtype=np.uint8).reshape(2, 3, 3))
+    image.save(tmp_path / "a.png", exif=b"II*\0\x08\0\0\0\x02\0" + b"".join(tags) + bytes(4))
+    image.getexif()[274] = orientation
+    assert np.array_equal(read_picture(tmp_path / "a.png").colour, ImageOps.exif_transpose(image))
+
+
+def test_16_bit_ppm_and_transparent_grey_lose_nothing(tmp_path):
+    values = np.array([[[1, 300, 65535], [7, 8, 9]]], np.uint16)
+    (tmp_path / "a.ppm").write_bytes(b"P6 2 1 65535\n" + values.astype(">u2").tobytes())
+    assert np.array_equal(read_picture(tmp_path / "a.ppm").colour, values)
+    Image.fromarray(values[..., 1]).save(tmp_path / "a.png", transparency=300)
+    assert read_picture(tmp_path / "a.png").alpha.tolist() == [[0, 65535]]
+
+
+def test_linked_folders_are_searched_once(tmp_path):
+    for name in ("in", "elsewhere"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.png").touch()
+    (tmp_path / "in/linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "in/loop").symlink_to(tmp_path / "in")
+    assert pictures_in(tmp_path / "in", recursive=True) == [tmp_path / "in/a.png", tmp_path / "in/linked/a.png"]

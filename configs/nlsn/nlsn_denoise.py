@@ -2,9 +2,8 @@
 _base_ = "nlsn_small_x2.py"
 
 scale = 1
-sigma = 25
 model = dict(generator=dict(upscale_factor=scale))
-noisy = dict(scale=scale, noise_sigma=sigma)
+noisy = dict(scale=scale, noise_sigma=25)
 train_dataloader = dict(dataset=noisy)
 val_dataloader = dict(dataset=noisy)
 benchmarks = ["Set5", "Set14", "CBSD68", "Kodak24", "McMaster", "Urban100"]

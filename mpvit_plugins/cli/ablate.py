@@ -22,6 +22,7 @@ def run(args: Namespace) -> None:
     toolbox = options.configure(args)
     if not isinstance(toolbox, MagicToolbox) or not toolbox.our_datasets("val"):
         raise ConfigError("ablate needs an NLSN config that has validation data, such as those in configs/nlsn.")
+    Path(args.out).mkdir(parents=True, exist_ok=True)  # Before the sweep, whose results would be lost.
     ablation = Ablation(toolbox, args.checkpoint)
     print(save(ablation.run(args.chunk_sizes, args.rounds), ablation.caption, Path(args.out)))
     print(f"The table and the plot are in '{args.out}'.")

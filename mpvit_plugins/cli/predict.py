@@ -65,7 +65,7 @@ def plan(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
 
 
 def _relative_names(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
-    from ..pictures import pictures_in
+    from ..image_files import SUFFIXES, files_under, pictures_in
 
     names: dict[Path, Path] = {}
     for path in (path.absolute() for path in inputs):
@@ -77,6 +77,8 @@ def _relative_names(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
         found = pictures_in(path, recursive=True)
         if not found:
             raise DataError(f"'{path}' holds no pictures.")
+        if others := [name for name in files_under(path) if not name.lower().endswith(SUFFIXES)]:
+            print(f"Skipping {len(others)} files in '{path}', such as '{others[0]}': not {', '.join(SUFFIXES)}.")
         if out.resolve().is_relative_to(path.resolve()) and (held := pictures_in(out, recursive=True)):
             # Earlier results cannot be told from originals.
             raise ConfigError(f"--out holds the input '{held[0]}'. Choose a folder outside '{path}'.")

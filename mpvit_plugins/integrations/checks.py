@@ -1,6 +1,5 @@
 """What the checks of all kinds of dataset share."""
 
-import os
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -53,16 +52,6 @@ def class_summary(classes: Sequence[str], counts: Counter[int], unit: str) -> st
     if absent:
         lines.append(f"  {len(absent)} classes never occur: {', '.join(absent[:15])}{', …' if absent[15:] else ''}")
     return "\n".join(lines)
-
-
-def files_under(folder: str) -> list[str]:
-    """Paths relative to `folder`, sorted, without hidden files such as macOS's '._name.jpg'."""
-    found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
-        start = os.path.relpath(parent, folder).replace(os.sep, "/")
-        found += [name if start == "." else f"{start}/{name}" for name in names if not name.startswith(".")]
-    return sorted(found)
 
 
 def loosely(name: str) -> str:

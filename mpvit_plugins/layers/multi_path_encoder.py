@@ -14,12 +14,13 @@ from torch.utils.checkpoint import checkpoint
 
 from ..ops.conv import conv2d
 from ..ops.factorized_attention import factorized_attention
-from ..ops.modes import without_autocast
+from ..ops.modes import is_traced, without_autocast
 from ..ops.path_linear import path_layer_norm, path_linear, path_mlp, to_map, to_tokens
 
 HEADS = 8
 HEADS_BY_WINDOW = {3: 2, 5: 3, 7: 3}  # How many heads the relative position encoding gives each kernel size.
 _EPS = 1e-6
+_CPU_ELEMENTS = 2**20  # A CPU takes a larger batch in parts, whose temporaries stay in its cache.
 _layer_norm = partial(path_layer_norm, eps=_EPS)
 
 Affine = tuple[Tensor, Tensor]  # weight, bias
@@ -82,6 +83,12 @@ class MultiPathEncoder(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         position, relative_position = _affine(self.position, x), self._joined_windows(x)
+        if is_traced() or x.device.type != "cpu" or len(x) == 1 or x.numel() <= _CPU_ELEMENTS:
+            return self._encode(x, position, relative_position)
+        images = max(_CPU_ELEMENTS // x.shape[1:].numel(), 1)
+        return torch.cat([self._encode(part, position, relative_position) for part in x.split(images)])
+
+    def _encode(self, x: Tensor, position: Affine, relative_position: Affine) -> Tensor:
         for layer in self.layers:
             if self.with_cp and torch.is_grad_enabled():
                 x = checkpoint(layer, x, position, relative_position, use_reentrant=False)

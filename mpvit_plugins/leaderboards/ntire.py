@@ -1,19 +1,21 @@
 """NTIRE and DIV2K: a flat zip of upscaled PNGs, named like the inputs, and a readme.txt."""
 
 import io
+import re
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from zipfile import ZIP_STORED, ZipFile
 
 from PIL import Image
 
 from ..errors import DataError, MissingFileError
-from ..image_files import picture_size
+from ..image_files import picture_size, pictures_in
 from ..integrations.magic.inference import Inference
 from ..integrations.magic.upscaler import Upscaler, trained_network
 from ..integrations.toolbox import Toolbox
-from ..pictures import Picture, pictures_in, read_picture
+from ..pictures import Picture, read_picture
 from .submission import Leaderboard, Request, flat_names, validate_pictures
 
 _README_KEYS = ("runtime per image [s]", "CPU[1] / GPU[0]", "Extra Data [1] / No Extra Data [0]", "Other description")
@@ -24,9 +26,8 @@ class Ntire(Leaderboard):
         super().__init__(toolbox, request)
         network = trained_network(toolbox.cfg, request.checkpoint)
         scale = network.upscale_factor
-        self.upscaler = Upscaler(
-            network, Inference(**{**(toolbox.cfg.model.get("test_cfg") or {}), "tta": request.tta})
-        )
+        inference = Inference.from_cfg(toolbox.cfg.model.get("test_cfg"))
+        self.upscaler = Upscaler(network, replace(inference, tta=inference.tta or request.tta))
         self.inputs = _inputs(Path(toolbox.datasets("test")[0]["data_root"]), request.split, scale)
         sizes = ((width * scale, height * scale) for width, height in map(picture_size, self.inputs))
         self.sizes = dict(zip(flat_names(self.inputs), sizes, strict=True))
@@ -54,13 +55,17 @@ class Ntire(Leaderboard):
         if tuple(line.split(" : ")[0] for line in archive.read("readme.txt").decode().splitlines()) != _README_KEYS:
             raise DataError(f"readme.txt must have the lines {_README_KEYS}.")
         extra = "extra data" if self.request.extra_data else "no extra data (else pass --extra-data)"
-        return f"{len(self.sizes):,} pictures. Its readme declares {extra}."
+        return f"{len(self.sizes):,} pictures from '{self.inputs[0].parent}'. Its readme declares {extra}."
 
 
 def _inputs(root: Path, split: str, scale: int) -> list[Path]:
     name = Path(f"DIV2K_{'valid' if split == 'val' else 'test'}_LR_bicubic", f"X{scale}")
     for folder in (root / name, root / "DIV2K" / name, root):
         if folder.is_dir() and (paths := pictures_in(folder)):
+            if wrong := [path for path in paths if re.search(f"x(?!{scale})[2-8]$", path.stem)]:
+                raise DataError(
+                    f"'{wrong[0]}' is for another scale than this model's ×{scale}. Use that scale's config."
+                )
             return paths
     raise MissingFileError(
         f"There are no pictures in '{root / name}'. Pass --data-root with DIV2K or the inputs' folder."

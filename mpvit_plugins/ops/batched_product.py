@@ -15,6 +15,6 @@ def batched_product(a: Tensor, b: Tensor) -> Tensor:
     if plain or not len(a) or a.shape[1] * a.shape[2] * b.shape[2] < _WORTH_A_CALL:
         return torch.bmm(a, b)
     # The operator is very slow unless `a` is contiguous and `b` dense, by rows or by columns.
-    weights = b.mT if b[0].is_contiguous() or b[0].T.is_contiguous() else b.mT.contiguous()
+    weights = (b if b[0].is_contiguous() or b[0].T.is_contiguous() else b.contiguous()).mT
     linear = torch.ops.mkldnn._linear_pointwise
     return torch.stack([linear(x, w, None, "none", [], "") for x, w in zip(a.contiguous(), weights, strict=True)])

@@ -14,22 +14,25 @@ def factorized_attention(qkv: Tensor, kernel: Tensor, bias: Tensor, heads: int) 
     """
     n, height, width = qkv.shape[:3]
     paths, channels = int(qkv.shape[3]), int(qkv.shape[4]) // 3
-    q, k, v = qkv.reshape(n, height, width, paths, 3, channels).permute(4, 0, 1, 2, 3, 5).contiguous().unbind()
+    q, k, v = qkv.reshape(n, height, width, paths, 3, channels).unbind(4)
+    q, v = q.contiguous(), v.contiguous()
 
     def by_head(tokens: Tensor) -> Tensor:
         return tokens.view(n, height * width, paths * heads, channels // heads).transpose(1, 2)
 
     position = to_tokens(conv2d(to_map(v), kernel, bias, groups=paths * channels), paths)
-    content = by_head(q) @ _context(by_head(k), by_head(v))
+    keys = k.reshape(n, height * width, paths, heads, channels // heads)
+    content = by_head(q) @ _context(keys, by_head(v))
     scale = (channels // heads) ** -0.5
     return torch.add(by_head(q * position), content, alpha=scale).transpose(1, 2).reshape(q.shape)
 
 
 def _context(k: Tensor, v: Tensor) -> Tensor:
-    """softmax(k)ᵀ v for (N, heads, tokens, d), normalising the small product instead of the keys."""
+    """softmax(k)ᵀ v, for k (N, tokens, paths, heads, d) and v (N, paths · heads, tokens, d)."""
     dtype = k.dtype
-    if dtype == torch.float16:  # A sum over 65,000 tokens would overflow.
+    if dtype == torch.float16:  # One token's share of a large picture is too small for it.
         k, v = k.float(), v.float()
-    tokens_first = k.transpose(1, 2)
-    weights = (tokens_first - tokens_first.detach().amax(1, keepdim=True)).exp_()
-    return (weights.permute(0, 2, 3, 1) @ v / weights.sum(1)[..., None]).to(dtype)
+    # A CPU vectorises across the channels. CUDA spreads a softmax over many threads only along the last axis.
+    tokens_last = (0, 2, 3, 4, 1)
+    weights = k.softmax(1).permute(tokens_last) if k.device.type == "cpu" else k.permute(tokens_last).softmax(-1)
+    return (weights.flatten(1, 2) @ v).to(dtype)

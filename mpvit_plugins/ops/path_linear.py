@@ -40,17 +40,18 @@ def path_mlp(
     arguments: tuple[Tensor, ...],
 ) -> Tensor:
     """path_linear(gelu(path_linear(x, *first, prepare, arguments)), *second)"""
+    if needs_grad(x, *first, *second, *arguments):
+        return _in_slices(lambda x: path_linear(path_linear(x, *first, prepare, arguments), *second, F.gelu), x, first)
+    return _in_slices(lambda x: _product(_product(x, *first, gelu=True), *second), prepare(x, *arguments), first)
 
-    def mlp(x: Tensor) -> Tensor:
-        if needs_grad(x, *first, *second, *arguments):
-            return path_linear(path_linear(x, *first, prepare, arguments), *second, F.gelu)
-        return _product(_product(prepare(x, *arguments), *first, gelu=True), *second)
 
-    tokens = max(_CPU_SLICE // len(first[0]), 1024)
-    if x.device.type != "cpu" or is_traced() or x.shape[:3].numel() <= tokens:
+def _in_slices(mlp: Callable[[Tensor], Tensor], x: Tensor, first: tuple[Tensor, Tensor]) -> Tensor:
+    if x.device.type != "cpu" or is_traced():
         return mlp(x)
-    slices = x.reshape(1, 1, -1, *x.shape[-2:]).chunk(-(-x.shape[:3].numel() // tokens), 2)
-    return torch.cat([mlp(part) for part in slices], 2).view(x.shape)
+    count = -(-x.shape[:3].numel() // max(_CPU_SLICE // len(first[0]), 1024))
+    if count <= 1:
+        return mlp(x)
+    return torch.cat([mlp(part) for part in x.reshape(1, 1, -1, *x.shape[3:]).chunk(count, 2)], 2).view(x.shape)
 
 
 def path_layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:

@@ -3,15 +3,13 @@
 import platform
 import re
 from argparse import ArgumentParser
-from importlib import import_module
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import torch
-from mmengine.logging import MMLogger
 
-import mpvit_plugins  # noqa: F401
-
-from .harness import Bench
+from .harness import Bench, print_rows
 
 FAMILIES = ["mpvit", "upernet", "cspnet", "nlsn"]
 
@@ -21,10 +19,9 @@ parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda" if torch
 parser.add_argument("--bf16", action="store_true")
 parser.add_argument("--wide", action="store_true", help="also other variants, and tiny, odd, huge and changing sizes")
 parser.add_argument("--repeats", type=int, default=5)
+parser.add_argument("--one-process", action="store_true", help="later families then find the heap already grown")
 args = parser.parse_args()
 
-MMLogger.get_instance("benchmarks", log_level="WARNING")
-torch.backends.cudnn.allow_tf32 = False  # Outputs are compared in float32.
 if args.device == "cuda":
     hardware = torch.cuda.get_device_name()
 else:
@@ -32,8 +29,11 @@ else:
     name = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     hardware = f"{name[1] if name else platform.processor()}, {torch.get_num_threads()} threads"
 print(f"{hardware}, PyTorch {torch.__version__}, {'bf16' if args.bf16 else 'float32'}\n")
-print("| Work | Baseline | Ours | Ratio | Must | Goal |\n| --- | --- | --- | --- | --- | --- |")
+print("| Work | Baseline | Ours | Ratio | Must | Goal |\n| --- | --- | --- | --- | --- | --- |", flush=True)
 for family in args.families or FAMILIES:
-    torch.manual_seed(0)
-    for row in import_module(f"{__package__}.{family}").rows(Bench(args.device, args.bf16, args.repeats, args.wide)):
-        print(f"| {' | '.join(row)} |", flush=True)
+    bench = Bench(args.device, args.bf16, args.repeats, args.wide)
+    if args.one_process:
+        print_rows(family, bench)
+        continue
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        fresh.submit(print_rows, family, bench).result()

@@ -64,6 +64,7 @@ def rows(bench):
 
     for shape in [(1, 32, 32), (1, 224, 224), (8, 224, 224), (1, 333, 517), (1, 1620, 1620)]:
         yield infer(f"CSPDarknet53 inference, {'×'.join(map(str, shape))}", images(*shape), repeats=2)
+    yield bench.growth("CSPDarknet53", model, 3, 512)
     steps = (call // 2 * 32 for call in count())  # Each size comes twice: once for the baseline, once for us.
     yield infer("CSPDarknet53 inference, a new size at each call", lambda: images(1, 480 + next(steps), 512))
     for shape in [(2, 64, 64), (2, 320, 416)]:

@@ -2,11 +2,16 @@
 
 import time
 from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
 from typing import NamedTuple
 
 import torch
+from mmengine.logging import MMLogger
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten
+
+from mpvit_plugins.ops.memory import peak_memory
 
 from ..helpers import relative_error
 
@@ -53,9 +58,30 @@ class Bench:
         sizes = (f"{size / 2**20:,.0f} MiB" for size in (baseline_bytes, our_bytes))
         return Row(work, *sizes, f"{our_bytes / baseline_bytes:.1%}", must, goal)
 
+    def growth(self, name, model, channels, side):
+        """Inference time and peak memory for each pixel, at the usual size and at ten times the pixels."""
+        sides, costs = (side, round(side * 10**0.5)), []
+        for length in sides:
+            x = torch.rand(1, channels, length, length, device=self.device)
+            with torch.no_grad(), self.autocast():
+                call = partial(model.eval(), x)
+                peak = peak_memory(call, self.device)
+                costs.append((self.seconds(call) / length**2, peak / length**2))
+        usual, large = (f"{seconds * 1e6:.2f} µs, {size / 2**10:.2f} KiB" for seconds, size in costs)
+        ratios = ", ".join(f"{large / usual:.2f}×" for usual, large in zip(*costs, strict=True))
+        return Row(f"{name}, cost of a pixel at {sides[0]}² and {sides[1]}² (both ours)", usual, large, ratios)
+
     def _wait(self):
         if self.device == "cuda":
             torch.cuda.synchronize()
+
+
+def print_rows(family, bench):
+    MMLogger.get_instance("benchmarks", log_level="WARNING")
+    torch.backends.cudnn.allow_tf32 = False  # Outputs are compared in float32.
+    torch.manual_seed(0)
+    for row in import_module(f"{__package__}.{family}").rows(bench):
+        print(f"| {' | '.join(row)} |", flush=True)
 
 
 def kept_for_backward(function, weights):

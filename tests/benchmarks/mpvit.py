@@ -75,6 +75,7 @@ def rows(bench):
     weights, model = pair("small", bench.device)
     for shape in [(1, 32, 32), (8, 224, 224), (1, 333, 517), (1, 800, 1333), (1, 1620, 1620)]:
         yield infer(f"MPViT-S inference, {'×'.join(map(str, shape))}", images(*shape), repeats=2)
+    yield bench.growth("MPViT-S", model, 3, 512)
     calls = count()  # Each size comes twice: once for the baseline, once for us.
     yield infer("MPViT-S inference, a new size at each call", lambda: _sized(next(calls) // 2, bench.device))
     for shape in [(2, 64, 64), (8, 224, 224), (1, 417, 611)]:

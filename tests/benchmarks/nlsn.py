@@ -97,6 +97,7 @@ def network_rows(bench):
         for shape in [(1, 12, 12), (1, 17, 19), (1, 61, 83)]:
             work = f"NLSN ×4 inference, {'×'.join(map(str, shape))}"
             yield bench.speed(work, *calls(images(*shape)), repeats=2)
+        yield bench.growth("NLSN ×4", model, 3, 96)
         steps = count()  # Each size comes twice: once for the baseline, once for us.
         changing = calls(lambda: images(1, 40 + 3 * (next(steps) // 2), 50))
         yield bench.speed("NLSN ×4 inference, a new size at each call", *changing, repeats=3)

@@ -37,8 +37,9 @@ def rows(bench):
 
     yield infer("UperNet-S inference, 512²", (1, 3, 512, 512), 1.6, 2.2)
     if bench.wide:
-        for shape in [(1, 3, 64, 64), (1, 3, 333, 517), (1, 3, 512, 683), (1, 3, 1620, 1620)]:
-            yield infer(f"UperNet-S inference, {shape[2]}×{shape[3]}", shape, repeats=1 if shape[2] > 999 else 3)
+        for shape in [(1, 3, 64, 64), (1, 3, 333, 517), (1, 3, 512, 683)]:
+            yield infer(f"UperNet-S inference, {shape[2]}×{shape[3]}", shape)
+        yield bench.growth("UperNet-S", model, 3, 512)
     yield train("UperNet-S forward and backward, 2×512²", (2, 3, 512, 512), 1.4, 2)
     if bench.wide:
         yield train("UperNet-S forward and backward, 3×225×321", (3, 3, 225, 321))

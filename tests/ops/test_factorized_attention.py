@@ -22,6 +22,6 @@ def test_gradients():
     assert torch.autograd.gradcheck(lambda *tensors: factorized_attention(*tensors, 2), inputs())
 
 
-def test_fp16_does_not_overflow_on_a_large_flat_picture(device):
-    keys = torch.zeros(1, 1, 70_000, 2, dtype=torch.float16, device=device)
-    assert (_context(keys, keys + 3) == 3).all()
+def test_fp16_keeps_its_precision_on_a_large_flat_picture(device):
+    keys = torch.zeros(1, 700_000, 1, 1, 2, dtype=torch.float16, device=device)
+    assert (_context(keys, keys.view(1, 1, -1, 2) + 3) - 3).abs().max() < 0.01

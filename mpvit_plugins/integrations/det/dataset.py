@@ -10,6 +10,7 @@ from mmdet.datasets.api_wrappers import COCO
 from mmengine.logging import print_log
 
 from ...errors import DataError
+from ...image_files import files_under
 from .. import checks
 from .annotations import read_annotations, select_classes
 
@@ -90,7 +91,7 @@ def _find_pictures(images: list[dict[str, Any]], folder: str, path: str) -> None
     @cache
     def loose_names() -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
-        for name in checks.files_under(folder):
+        for name in files_under(folder):
             names.setdefault(checks.loosely(name), []).append(name)
         return names
 

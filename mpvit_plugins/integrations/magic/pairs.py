@@ -10,9 +10,10 @@ import numpy as np
 import torch
 
 from ...errors import ConfigError, DataError, MissingFileError
+from ...image_files import pictures_in
 from ...ops.bicubic import bicubic
 from ...ops.image_quality import Protocol
-from ...pictures import pictures_in, read_picture
+from ...pictures import read_picture
 
 ROOT_ITSELF = "."
 _OTHER_NAMES = {"B100": ("BSD100", "BSDS100"), "Manga109": ("manga109",), "Urban100": ("urban100",)}
@@ -122,7 +123,10 @@ def find_partners(originals: Sequence[Path], folder: Path, endings: Sequence[str
         others = f" {len(lonely) - 1} more have none." if lonely[1:] else ""
         expected = folder / f"{lonely[0].stem}{endings[0]}.png"
         raise MissingFileError(f"'{lonely[0]}' has no partner such as '{expected}'.{others} Add it, or remove both.")
+    owners: dict[Path, Path] = {}
     for path, partners in found.items():
+        if (owner := owners.setdefault(partners[0], path)) != path:
+            raise DataError(f"'{partners[0]}' could belong to both '{owner}' and '{path}'. Rename one.")
         if partners[1:]:
             raise DataError(f"Both '{partners[0]}' and '{partners[1]}' could belong to '{path}'. Remove one.")
     return [partners[0] for partners in found.values()]

@@ -49,6 +49,11 @@ class MagicToolbox(Toolbox):
     def _settle_task(self) -> None:
         """A top-level `sigma` sets the noise of every split, and the data must have the network's scale."""
         factor = (self.cfg.model.get("generator") or {}).get("upscale_factor")
+        if factor is not None and self.cfg.get("scale", factor) != factor:
+            raise ConfigError(
+                f"scale={self.cfg.scale} alone changes nothing: model.generator.upscale_factor is {factor}. Start from "
+                "the config for that scale, or also set upscale_factor and each dataset's scale."
+            )
         for split in SPLITS:
             for dataset in self.our_datasets(split):
                 if "sigma" in self.cfg:

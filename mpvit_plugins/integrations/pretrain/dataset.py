@@ -7,7 +7,7 @@ from typing import Any
 from mmpretrain.datasets import CustomDataset, ImageNet
 
 from ...errors import DataError
-from ...image_files import SUFFIXES, picture_size
+from ...image_files import SUFFIXES, files_under, picture_size
 from .. import checks
 
 
@@ -58,7 +58,7 @@ class CheckedFolderDataset(CustomDataset):
                 f"which do not match the model's {len(classes)} classes. "
                 "To take the classes from the folders, train with --train-data DIR --val-data DIR."
             )
-        files = (name for name in checks.files_under(self.img_prefix) if os.path.splitext(name)[1].lower() in SUFFIXES)
+        files = (name for name in files_under(self.img_prefix) if os.path.splitext(name)[1].lower() in SUFFIXES)
         return [(name, labels[name.split("/")[0]]) for name in files if "/" in name]
 
 

@@ -67,11 +67,11 @@ class CheckedSegDataset(BaseSegDataset):
         folder, mask_folder = self.data_prefix["img_path"], self.data_prefix.get("seg_map_path")
         if folder == mask_folder:
             return super().load_data_list()
-        pictures = masks.pictures_in(folder)
+        pictures = masks.pictures_by_name(folder)
         shared = {"label_map": self.label_map, "reduce_zero_label": self.reduce_zero_label}
         samples = [{"img_path": path, "seg_fields": [], **shared} for path in pictures.values()]
         if mask_folder is not None:
-            partners = masks.pictures_in(mask_folder)
+            partners = masks.pictures_by_name(mask_folder)
             lone = [path for name, path in pictures.items() if name not in partners]
             checks.raise_faults([f"'{path}' has no mask of the same name in '{mask_folder}'." for path in lone])
             for sample, name in zip(samples, pictures, strict=True):

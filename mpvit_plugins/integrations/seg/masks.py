@@ -7,16 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...errors import DataError
-from ...image_files import SUFFIXES, opened
+from ...image_files import SUFFIXES, files_under, opened
 from .. import checks
 
 IGNORED = 255
 
 
-def pictures_in(folder: str) -> dict[str, str]:
+def pictures_by_name(folder: str) -> dict[str, str]:
     """Name without its suffix, as `checks.loosely` spells it -> path."""
     found: dict[str, str] = {}
-    for name in checks.files_under(folder):
+    for name in files_under(folder):
         stem, suffix = os.path.splitext(name)
         path = os.path.join(folder, name)
         if suffix.lower() in SUFFIXES and found.setdefault(checks.loosely(stem), path) != path:

@@ -44,7 +44,7 @@ class SegToolbox(VisionToolbox):
             dataset["reduce_zero_label"] = False  # There is no training to take it from.
         folder, first = dataset["data_prefix"]["seg_map_path"], int(dataset.get("reduce_zero_label", False))
         counts = masks.total(
-            check_each(masks.count_labels, list(masks.pictures_in(folder).values()), show_progress=True)
+            check_each(masks.count_labels, list(masks.pictures_by_name(folder).values()), show_progress=True)
         )
         if (top := max(counts.keys() - {masks.IGNORED}, default=0)) <= first:
             raise DataError(masks.convention_fault(folder, counts, 2, False) or f"'{folder}' has only one class.")
