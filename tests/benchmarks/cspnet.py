@@ -67,7 +67,7 @@ def rows(bench):
     yield bench.growth("CSPDarknet53", model, 3, 512)
     steps = (call // 2 * 32 for call in count())  # Each size comes twice: once for the baseline, once for us.
     yield infer("CSPDarknet53 inference, a new size at each call", lambda: images(1, 480 + next(steps), 512))
-    for shape in [(2, 64, 64), (2, 320, 416)]:
+    for shape in [(8, 64, 64), (2, 320, 416)]:
         yield train(f"CSPDarknet53 forward and backward, {'×'.join(map(str, shape))}", images(*shape))
     for arch, fusion in [("resnet50", "both"), ("resnext50", "both"), ("densenet121", "none")]:
         reference, maps, model = pair(arch, fusion, bench.device)
