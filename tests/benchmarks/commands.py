@@ -2,6 +2,7 @@
 
 import copy
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
@@ -60,6 +61,9 @@ def rows(bench):
                 stop = fault("sigkill", 1)
                 imports = ["tests.faults", *(["tests.benchmarks.plain_models"] if toolbox is theirs else [])]
                 toolbox.cfg.update(custom_hooks=stop["custom_hooks"], custom_imports=dict(imports=imports))
+                toolbox.cfg.train_dataloader.update(
+                    num_workers=0, persistent_workers=False
+                )  # The kill would orphan them.
                 toolbox.cfg.dump(file)
             starts = ("-c", UPSTREAM, files[0], "train"), ("-m", "mpvit_plugins", "train", files[1])
             yield speed(f"{name}, `mpvit train` to its first iteration", *(python(*s, fails=True) for s in starts))
@@ -105,7 +109,10 @@ def _both_sides(config, data, layout, root):
 def _training_step(bench, toolbox):
     torch.manual_seed(0)
     model = toolbox.build_model().to(bench.device).train()
-    loader = Runner.build_dataloader({**toolbox.cfg.train_dataloader, "num_workers": 0, "persistent_workers": False}, 0)
+    with redirect_stdout(None):
+        loader = Runner.build_dataloader(
+            {**toolbox.cfg.train_dataloader, "num_workers": 0, "persistent_workers": False}, 0
+        )
     batch = next(iter(loader))
     optimizer = OptimWrapper(torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-7))
 

@@ -142,6 +142,15 @@ def test_death_in_the_middle_of_a_write_leaves_the_last_checkpoint(train, tmp_pa
     assert not list((tmp_path / "run").glob(".*.part"))
 
 
+def test_a_killed_jobs_loader_workers_end_and_free_the_folder(tmp_path, shapes):
+    """Large masks fill the workers' pipe. `run` returns only when no process holds its output open."""
+    options = dict(train_dataloader__num_workers=2, **fault("sigkill", 1))
+    config = tiny_config("maskrcnn_mpvit_s", tmp_path, shapes, SHAPES, 640, **options)
+    run(sys.executable, "tools/train.py", config, "--work-dir", tmp_path, fails=True, timeout=300)
+    with FileLock(tmp_path / ".lock", timeout=0) as lock:
+        assert lock.is_locked
+
+
 @pytest.mark.parametrize("signal", ["sigterm", "sigusr1"])
 def test_a_signal_saves_and_stops(train, tmp_path, signal):
     with pytest.raises(Preempted, match=f"{signal.upper()} at iteration 3"):
