@@ -1,31 +1,32 @@
-"""Convolution, normalisation and activation as one unit."""
+"""Convolution, normalisation and activation as one unit, folded into one step for inference on the CPU."""
 
-from importlib import import_module
-from types import ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
+import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
-from ..errors import MissingPackageError
+from ..ops.conv import conv2d
+from ..ops.few_pixel_conv import few_pixel_conv2d
+from ..ops.modes import is_traced
+from ..ops.norm_conv import FoldedConv, Statistics
+from ..ops.onednn import is_onednn_inference
+from .bricks import build_norm
 
-
-def mmcv_bricks() -> ModuleType:
-    try:
-        return import_module("mmcv.cnn.bricks")  # Not at import: the base install has no mmcv.
-    except ModuleNotFoundError as error:
-        raise MissingPackageError(f"{error}. Install this package with an extra, such as [det] or [all].") from error
-
-
-def without_scope(cfg: dict[str, Any]) -> dict[str, Any]:
-    """`mmdet::` inheritance stamps `_scope_` into dicts, and mmcv would pass it to the layer."""
-    return {key: value for key, value in cfg.items() if key != "_scope_"}
-
-
-def build_norm(norm_cfg: dict[str, Any], channels: int) -> nn.Module:
-    return mmcv_bricks().build_norm_layer(without_scope(norm_cfg), channels)[1]
+_FUSED_ACTIVATIONS = {
+    nn.Identity: "none",
+    nn.Hardswish: "hardswish",
+    nn.LeakyReLU: "leaky_relu",
+    nn.ReLU: "relu",
+    nn.SiLU: "swish",
+}
+_FOLDED: WeakKeyDictionary[nn.Module, FoldedConv] = WeakKeyDictionary()  # Outside the modules, which get copied.
 
 
 class ConvNormAct(nn.Module):
+    """On a GPU, checking the folded weights would launch more kernels than it saves, so the steps stay apart there."""
+
     def __init__(
         self,
         in_channels: int,
@@ -43,4 +44,48 @@ class ConvNormAct(nn.Module):
         self.act = act or nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.act(self.norm(self.conv(x)))
+        if not (is_onednn_inference(x) and self.can_fold()):
+            return self.act(self.norm(self._convolve(x)))
+        conv, act = self.conv, self.act
+        norm: Any = self.norm
+        kernel, stride, groups = conv.weight, conv.stride[0], conv.groups
+        fused = _FUSED_ACTIVATIONS.get(type(act))
+        activation = fused or "none", (act.negative_slope,) if isinstance(act, nn.LeakyReLU) else ()
+        pixels = x.numel() // (x.shape[1] * stride**2)
+        if isinstance(norm, nn.Identity):  # After mmcv's fuse_conv_bn.
+            y = conv2d(x, kernel, conv.bias, stride, groups, *activation)
+        elif 4 * pixels <= len(kernel):  # The kernel outweighs the map, so scaling the map is less work.
+            return act(norm(few_pixel_conv2d(x, kernel, stride) if groups == 1 else self._convolve(x)))
+        else:
+            statistics = Statistics(norm.running_mean, norm.running_var, norm.weight, norm.bias, norm.eps)
+            y = _FOLDED.setdefault(self, FoldedConv())(x, kernel, statistics, stride, groups, *activation)
+        return y if fused else act(y)
+
+    def train(self, mode: bool = True) -> "ConvNormAct":
+        if mode:
+            _FOLDED.pop(self, None)  # Only to free its memory.
+        return super().train(mode)
+
+    def _convolve(self, x: Tensor) -> Tensor:
+        """Map and kernel need one layout. The CPU is slow to rearrange either, so the smaller one gives way."""
+        if is_traced() or x.device.type != "cpu" or not isinstance(self.conv, nn.Conv2d):
+            return self.conv(x)
+        if self.conv.kernel_size == (1, 1) or self.conv.weight.numel() < 2 * x.numel():
+            return self.conv(x)
+        return self.conv(x.contiguous()).contiguous(memory_format=torch.channels_last)
+
+    def can_fold(self) -> bool:
+        """Whether the norm is a fixed scale and shift, and nobody has changed or hooked into one of the steps."""
+        conv, norm = self.conv, self.norm
+        if type(conv) is not nn.Conv2d or any(is_hooked(step) for step in (conv, norm, self.act)):
+            return False
+        reach = conv.kernel_size[0] // 2
+        if (conv.padding, conv.dilation, conv.padding_mode) != ((reach, reach), (1, 1), "zeros"):
+            return False
+        if isinstance(norm, _BatchNorm):
+            return not norm.training and norm.affine and norm.running_mean is not None and conv.bias is None
+        return isinstance(norm, nn.Identity)
+
+
+def is_hooked(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from ..errors import ConfigError
-from .conv import build_norm, mmcv_bricks, without_scope
-from .folding_conv import FoldingConvNormAct
+from .bricks import build_norm, mmcv_bricks, without_scope
+from .conv import ConvNormAct
 
 
 class Parts(NamedTuple):
@@ -30,9 +30,9 @@ class Parts(NamedTuple):
                 "or dict(type='LeakyReLU', negative_slope=0.1)."
             ) from error
 
-    def unit(self, *shape: int, act: bool = True) -> FoldingConvNormAct:
+    def unit(self, *shape: int, act: bool = True) -> ConvNormAct:
         """Convolution, norm and activation. `shape` is input and output channels, kernel size, stride and groups."""
-        return FoldingConvNormAct(*shape, norm_cfg=self.norm_cfg, act=self.act() if act else None)
+        return ConvNormAct(*shape, norm_cfg=self.norm_cfg, act=self.act() if act else None)
 
     def drop_path(self, rate: float) -> nn.Module | None:
         return mmcv_bricks().DropPath(rate) if rate else None

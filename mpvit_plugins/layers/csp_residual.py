@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from ..ops.bands import in_bands
-from ..ops.norm_conv import is_onednn_inference
+from ..ops.onednn import is_onednn_inference
+from .conv import ConvNormAct, is_hooked
 from .csp_parts import Parts
 from .csp_stage import CrossStagePartial, Widths
-from .folding_conv import FoldingConvNormAct, is_hooked
 from .recompute import recomputed
 
 RESNEXT_GROUPS = 32
@@ -53,7 +53,7 @@ class DarknetStem(nn.Module):
         return self.stage(self.entry(x))
 
     def _is_local(self) -> bool:
-        units = (module for module in self.modules() if isinstance(module, FoldingConvNormAct))
+        units = (module for module in self.modules() if isinstance(module, ConvNormAct))
         return all(unit.can_fold() for unit in units) and not any(m.training or is_hooked(m) for m in self.modules())
 
 

@@ -20,7 +20,8 @@ from ..ops.path_linear import path_layer_norm, path_linear, path_mlp, to_map, to
 HEADS = 8
 HEADS_BY_WINDOW = {3: 2, 5: 3, 7: 3}  # How many heads the relative position encoding gives each kernel size.
 _EPS = 1e-6
-_CPU_ELEMENTS = 2**20  # A CPU takes a larger batch in parts, whose temporaries stay in its cache.
+_CPU_ELEMENTS = 2**20  # A CPU takes a larger batch or map in parts, whose temporaries stay in its cache.
+_FEWEST_ROWS = 16  # In a part of a map.
 _layer_norm = partial(path_layer_norm, eps=_EPS)
 
 Affine = tuple[Tensor, Tensor]  # weight, bias
@@ -55,7 +56,7 @@ class EncoderLayer(nn.Module):
 
     def forward(self, x: Tensor, position: Affine, relative_position: Affine) -> Tensor:
         with without_autocast(x):  # Everything runs in x's dtype, and backward repeats it in that dtype.
-            x = to_tokens(x + conv2d(x, *position, groups=int(x.shape[1])), self.paths)
+            x = to_tokens(conv2d(x, *position, groups=int(x.shape[1])).add_(x), self.paths)
             weights = (*_affine(self.attention_norm, x), *_affine(self.qkv, x), *relative_position)
             x = self._add(x, path_linear(x, *_affine(self.projection, x), _attend, weights))
             first, second = _affine(self.expand, x), _affine(self.contract, x)
@@ -63,7 +64,7 @@ class EncoderLayer(nn.Module):
 
     def _add(self, x: Tensor, branch: Tensor) -> Tensor:
         if not (self.training and self.drop_path_rate):
-            return x + branch
+            return x + branch if branch.requires_grad or not branch.is_contiguous() else branch.add_(x)
         keep = 1 - self.drop_path_rate
         mask = x.new_empty(x.shape[0], 1, 1, self.paths, 1).bernoulli_(keep)
         return torch.addcmul(x, branch, mask, value=1 / keep)
@@ -111,8 +112,14 @@ class MultiPathEncoder(nn.Module):
 
 def _attend(x: Tensor, *weights: Tensor) -> Tensor:
     norm_weight, norm_bias, qkv_weight, qkv_bias, kernel, kernel_bias = weights
-    qkv = path_linear(_layer_norm(x, norm_weight, norm_bias), qkv_weight, qkv_bias)
+    qkv = [path_linear(_layer_norm(band, norm_weight, norm_bias), qkv_weight, qkv_bias) for band in _bands(x)]
     return factorized_attention(qkv, kernel, kernel_bias, HEADS)
+
+
+def _bands(x: Tensor) -> Sequence[Tensor]:
+    if is_traced() or x.device.type != "cpu" or x.numel() <= 2 * _CPU_ELEMENTS:
+        return [x]
+    return x.tensor_split(max(min(-(-x.numel() // (2 * _CPU_ELEMENTS)), x.shape[1] // _FEWEST_ROWS), 1), 1)
 
 
 def _affine(module: Any, like: Tensor) -> Affine:

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from .conv import runs_on_onednn
 from .modes import is_traced, needs_grad
+from .onednn import runs_on_onednn
 
 _WORTH_A_CALL = 2**21  # Multiplications in one product.
 

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .modes import is_autocasting, is_traced, needs_grad
-
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+from .onednn import can_fuse, fused_conv2d, packed
+from .winograd import WinogradConv, suits_winograd
 
 # oneDNN's name -> the plain function, given a fresh tensor and the activation's scalars.
 _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
@@ -21,13 +19,6 @@ _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-def runs_on_onednn(x: Tensor) -> bool:
-    """Whether convolutions of `x` go to oneDNN, which can be three times as fast as the CPU's matrix product."""
-    if not _HAS_ONEDNN or x.device.type != "cpu" or x.dtype not in (torch.float32, torch.bfloat16):
-        return False
-    return is_traced() or torch._C._get_mkldnn_enabled()
-
-
 def conv2d(
     x: Tensor,
     weight: Tensor,
@@ -38,16 +29,23 @@ def conv2d(
     scalars: tuple[float, ...] = (),
 ) -> Tensor:
     """activation(F.conv2d(x, weight, bias, stride, padding=kernel // 2, groups=groups), *scalars)"""
-    padding = [int(side) // 2 for side in weight.shape[2:]]
-    if _can_fuse(x, weight, bias):
-        algorithm = "none" if activation == "gelu" else ""
-        return torch.ops.mkldnn._convolution_pointwise(
-            x, weight, bias, padding, [stride] * 2, [1, 1], groups, activation, list(scalars), algorithm
-        )
-    return _ACTIVATIONS[activation](F.conv2d(x, weight, bias, stride, padding, 1, groups), *scalars)
+    if not can_fuse(x, weight, bias):
+        padding = [int(side) // 2 for side in weight.shape[2:]]
+        return _ACTIVATIONS[activation](F.conv2d(x, weight, bias, stride, padding, 1, groups), *scalars)
+    if suits_winograd(x, weight, stride, groups):
+        return PackedConv(x, weight, bias, stride, groups)(x, activation, scalars)
+    return fused_conv2d(x, weight, bias, stride, groups, activation, scalars)
 
 
-def _can_fuse(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
-    if is_traced() or needs_grad(x, weight, bias) or is_autocasting(x):
-        return False
-    return runs_on_onednn(x) and x.dtype == weight.dtype == torch.float32 and x.dim() == 4 and x.numel() > 0
+class PackedConv:
+    """`conv2d` with the kernel prepared once, for inputs that `can_fuse` and have the shape of `example`."""
+
+    def __init__(self, example: Tensor, weight: Tensor, bias: Tensor | None, stride: int, groups: int) -> None:
+        self.bias, self.stride, self.groups = bias, stride, groups
+        winograd = suits_winograd(example, weight, stride, groups)
+        self.kernel = WinogradConv(weight, example.shape) if winograd else packed(weight, stride, groups, example.shape)
+
+    def __call__(self, x: Tensor, activation: str, scalars: tuple[float, ...]) -> Tensor:
+        if isinstance(self.kernel, WinogradConv):
+            return _ACTIVATIONS[activation](self.kernel(x, self.bias), *scalars)
+        return fused_conv2d(x, self.kernel, self.bias, self.stride, self.groups, activation, scalars)

@@ -1,6 +1,7 @@
 """Linear layers of several parallel paths as one operation, on tokens shaped (N, H, W, paths, channels)."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import torch
@@ -9,10 +10,13 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from .batched_product import batched_product
-from .conv import conv2d, runs_on_onednn
+from .conv import conv2d
 from .modes import is_traced, needs_grad, without_autocast
+from .onednn import runs_on_onednn
 
-_CPU_SLICE = 2**21  # Elements of the MLP's hidden layer at a time. More would leave the cache and fault in new pages.
+_CPU_SLICE = 3 * 2**20  # The MLP's hidden elements at a time. More would leave the cache and fault in new pages.
+_CPU_TOKENS = 2048  # Likewise, for the transposed copies of a weight gradient.
+_FEW_TOKENS = 48  # Up to here, oneDNN would take longer to rearrange the weights than to multiply.
 
 
 def path_linear(
@@ -42,7 +46,7 @@ def path_mlp(
     """path_linear(gelu(path_linear(x, *first, prepare, arguments)), *second)"""
     if needs_grad(x, *first, *second, *arguments):
         return _in_slices(lambda x: path_linear(path_linear(x, *first, prepare, arguments), *second, F.gelu), x, first)
-    return _in_slices(lambda x: _product(_product(x, *first, gelu=True), *second), prepare(x, *arguments), first)
+    return _in_slices(lambda x: _product(_product(prepare(x, *arguments), *first, gelu=True), *second), x, first)
 
 
 def _in_slices(mlp: Callable[[Tensor], Tensor], x: Tensor, first: tuple[Tensor, Tensor]) -> Tensor:
@@ -79,20 +83,40 @@ def _by_path(tokens: Tensor) -> Tensor:
     return tokens.flatten(0, 2).transpose(0, 1)  # (paths, N · H · W, C)
 
 
-def _product(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
+def _as_convolution(x: Tensor) -> bool:
+    return runs_on_onednn(x) and (is_traced() or x.shape[:3].numel() > _FEW_TOKENS)
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor, gelu: bool = False) -> Tensor:
     paths, width = _paths_and_width(x)
-    if runs_on_onednn(x):
+    if _as_convolution(x):
         y = conv2d(to_map(x), weight[:, :, None, None], bias, groups=paths, activation="gelu" if gelu else "none")
         return to_tokens(y, paths)
     matrices = weight.view(paths, -1, width).transpose(1, 2)
-    y = _by_path(x) @ matrices if bias is None else torch.baddbmm(bias.view(paths, 1, -1), _by_path(x), matrices)
+    y = torch.baddbmm(bias.view(paths, 1, -1), _by_path(x), matrices)
     return (F.gelu(y) if gelu else y).transpose(0, 1).unflatten(0, x.shape[:3])
 
 
+def _input_gradient(grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    """grad · weight for each path."""
+    paths, width = _paths_and_width(x)
+    if not _as_convolution(x):
+        return (_by_path(grad) @ weight.view(paths, -1, width)).transpose(0, 1).unflatten(0, x.shape[:3])
+    # `torch.nn.grad.conv2d_input` would fill a stand-in for x.
+    operands, geometry = (to_map(grad), to_map(x), weight[:, :, None, None]), ([1, 1], [0, 0], [1, 1], False, [0, 0])
+    result = torch.ops.aten.convolution_backward(*operands, None, *geometry, paths, [True, False, False])[0]
+    return to_tokens(result, paths)
+
+
 def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
-    """gradᵀ x for each path. The left factor may get copied transposed, so that is the narrower one."""
-    wide = grad.shape[2] > x.shape[2]
-    return (batched_product(x.mT, grad).mT if wide else batched_product(grad.mT, x)).flatten(0, 1)
+    """gradᵀ x for each path."""
+    if not _as_convolution(grad) or grad.dtype != torch.float32:
+        return (_by_path(grad).mT @ _by_path(x)).flatten(0, 1)
+    wide = grad.shape[4] > x.shape[4]  # The left factor gets copied transposed, so that is the narrower one.
+    count = -(-grad.shape[:3].numel() // _CPU_TOKENS)
+    lefts, rights = (_by_path(tokens).chunk(count, 1) for tokens in ((x, grad) if wide else (grad, x)))
+    total = reduce(Tensor.add_, (batched_product(left.mT, right) for left, right in zip(lefts, rights, strict=True)))
+    return (total.mT if wide else total).flatten(0, 1)
 
 
 class _Recomputing(torch.autograd.Function):
@@ -111,11 +135,10 @@ class _Recomputing(torch.autograd.Function):
         with without_autocast(grad):
             with torch.enable_grad():
                 hidden = ctx.prepare(*inputs) if ctx.prepare else inputs[0]
-            paths, width = hidden.shape[-2:]
-            grad_weight = _weight_gradient(_by_path(grad), _by_path(hidden)) if wants_weight else None
+            grad_weight = _weight_gradient(grad, hidden) if wants_weight else None
             grad_bias = grad.sum((0, 1, 2)).flatten() if wants_bias else None
             if not any(wanted):
                 return None, grad_weight, grad_bias, *(None for _ in wanted)
-            grad_hidden = _product(grad, weight.view(paths, -1, width).transpose(1, 2).flatten(0, 1), None)
+            grad_hidden = _input_gradient(grad, hidden, weight)
             grads = iter(torch.autograd.grad(hidden, [t for t in inputs if t.requires_grad], grad_hidden))
         return None, grad_weight, grad_bias, *(next(grads) if wants else None for wants in wanted)

@@ -65,8 +65,8 @@ class Bench:
             x = torch.rand(1, channels, length, length, device=self.device)
             with torch.no_grad(), self.autocast():
                 call = partial(model.eval(), x)
-                peak = peak_memory(call, self.device)
-                costs.append((self.seconds(call) / length**2, peak / length**2))
+                seconds = min(self.seconds(call) for _ in range(3))
+                costs.append((seconds / length**2, peak_memory(call, self.device) / length**2))
         usual, large = (f"{seconds * 1e6:.2f} µs, {size / 2**10:.2f} KiB" for seconds, size in costs)
         ratios = ", ".join(f"{large / usual:.2f}×" for usual, large in zip(*costs, strict=True))
         return Row(f"{name}, cost of a pixel at {sides[0]}² and {sides[1]}² (both ours)", usual, large, ratios)

@@ -45,6 +45,14 @@ def test_inference_in_float32_and_bf16(device, bf16):
     assert relative_error(output.cpu(), theirs(maps)) < (0.03 if bf16 else 1e-5)
 
 
+@torch.no_grad()
+def test_inference_with_wide_layers():
+    theirs, ours = (kind(**{**OPTIONS, "channels": 128}).eval() for kind in (UPerHead, FastUPerHead))
+    ours.load_state_dict(theirs.state_dict())
+    maps = [torch.randn(1, c, 70 >> level, 66 >> level) for level, c in enumerate(OPTIONS["in_channels"])]
+    assert relative_error(ours(maps), theirs(maps)) < 1e-5
+
+
 def test_trains_on_one_image():
     head = FastUPerHead(**OPTIONS)
     maps = [torch.randn(1, c, *size) for c, size in zip(OPTIONS["in_channels"], PYRAMIDS["odd"], strict=True)]

@@ -158,6 +158,7 @@ def swap_like_ema(model):
         lambda model: infer(model.train(), image()),
         lambda model: model.to(torch.bfloat16).float(),
         lambda model: model.stem.entry.conv.register_forward_hook(lambda module, inputs, y: -y),
+        lambda model: vars(model.stem.entry.conv).update(dilation=(2, 2), padding=(2, 2)),
     ],
 )
 def test_inference_never_uses_stale_weights(change):

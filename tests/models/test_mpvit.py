@@ -89,6 +89,17 @@ def test_outputs_and_all_gradients_equal_the_plain_form(model, weights, shape, o
     )
 
 
+def test_a_map_cut_into_bands_gives_the_same_outputs_and_gradients(model, monkeypatch):
+    x, results = torch.rand(2, 3, 530, 40, requires_grad=True), []
+    for elements in (2**30, 1):
+        monkeypatch.setattr("mpvit_plugins.layers.multi_path_encoder._CPU_ELEMENTS", elements)
+        outputs = model(x)
+        gradients = torch.autograd.grad(loss(outputs), [x, *model.parameters()])
+        with torch.no_grad():
+            results.append([*outputs, *model(x), gradients[0], torch.cat([g.flatten() for g in gradients[1:]])])
+    assert 0 < max(relative_error(*pair) for pair in zip(*results, strict=True)) < 1e-4
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 def test_half_precision_stays_finite_and_close(model, device, dtype):
     if (device, dtype) == ("cpu", torch.float16) and torch.__version__ < "2.3":

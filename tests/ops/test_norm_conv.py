@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from mpvit_plugins.ops.norm_conv import Statistics, few_pixel_conv2d, folded_conv2d
+from mpvit_plugins.ops.norm_conv import FoldedConv, Statistics
 
 SHAPES = [(1, 1, 1), (1, 4, 1), (3, 5, 2), (2, 1, 7)]
 
@@ -14,17 +14,38 @@ def operands(shape, size, groups=1):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(("size", "stride", "groups"), [(1, 1, 1), (3, 1, 2), (7, 2, 1)])
-def test_folded_conv2d(shape, size, stride, groups):
+def test_equals_the_three_steps(shape, size, stride, groups):
     x, kernel = operands(shape, size, groups)
     norm = Statistics(torch.randn(6), torch.rand(6), torch.randn(6), torch.randn(6), 0.01)
     expected = F.batch_norm(F.conv2d(x, kernel, None, stride, size // 2, 1, groups), *norm[:4], eps=0.01)
-    actual = folded_conv2d(x, kernel, norm, stride, groups, "leaky_relu", (0.1,))
+    actual = FoldedConv()(x, kernel, norm, stride, groups, "leaky_relu", (0.1,))
     torch.testing.assert_close(actual, F.leaky_relu(expected, 0.1), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(("size", "stride"), [(1, 1), (3, 1), (3, 2), (7, 2)])
-@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_few_pixel_conv2d(shape, size, stride, layout):
-    x, kernel = (tensor.contiguous(memory_format=layout) for tensor in operands(shape, size))
-    torch.testing.assert_close(few_pixel_conv2d(x, kernel, stride), F.conv2d(x, kernel, None, stride, size // 2))
+CHANGES = {
+    "one weight": lambda kernel, norm: kernel[5, 3, 2, 2].add_(1e-3),
+    "channels swapped": lambda kernel, norm: kernel.copy_(kernel.flip(1)),
+    "mirrored": lambda kernel, norm: kernel.copy_(kernel.flip(3)),
+    "through NumPy": lambda kernel, norm: kernel.numpy().fill(1),
+    **{name: lambda kernel, norm, name=name: getattr(norm, name)[0].add_(1e-3) for name in Statistics._fields[:4]},
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_kernel_is_kept_until_a_value_changes(change):
+    x, kernel = operands((2, 5, 5), 3)
+    norm, folded = Statistics(torch.randn(6), torch.rand(6), torch.randn(6), torch.randn(6), 0.01), FoldedConv()
+    arguments = x, kernel, norm, 1, 1, "none", ()
+    before, kept = folded(*arguments), folded._folded
+    assert torch.equal(folded(*arguments), before) and folded._folded is kept
+    CHANGES[change](kernel, norm)
+    after = folded(*arguments)
+    assert torch.equal(after, FoldedConv()(*arguments)) and not torch.equal(after, before)
+
+
+def test_a_result_does_not_depend_on_earlier_sizes():
+    torch.manual_seed(0)
+    kernel, norm, folded = torch.randn(64, 128, 3, 3), Statistics(*torch.rand(4, 64), 0.01), FoldedConv()
+    for side in (33, 4, 40, 33):
+        arguments = torch.randn(1, 128, side, side), kernel, norm, 1, 1, "relu", ()
+        assert torch.equal(folded(*arguments), FoldedConv()(*arguments))

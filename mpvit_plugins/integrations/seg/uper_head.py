@@ -4,12 +4,16 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
+from mmcv.cnn import ConvModule
 from mmengine.dist import get_world_size
 from mmseg.models.decode_heads import UPerHead
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from ...layers.conv import is_hooked
+from ...ops.conv import conv2d
 from ...ops.modes import is_traced
+from ...ops.onednn import is_onednn_inference
 from ...ops.upsampled_conv import upsampled_conv
 
 
@@ -32,13 +36,12 @@ class FastUPerHead(UPerHead):
         for index in reversed(range(len(finer_weights))):
             above = F.interpolate(level, maps[index].shape[2:], mode="bilinear", align_corners=self.align_corners)
             level = above.add_(self.lateral_convs[index](maps[index]))
-            output = self.fpn_convs[index](level)
+            output = _through(self.fpn_convs[index], level)
             fused = upsampled_conv(output, finer_weights[index], size, self.align_corners).add_(fused)
 
         if fusion.conv.bias is not None:
             fused = fused + fusion.conv.bias[:, None, None].to(fused.dtype)
-        fused = fusion.norm(fused) if fusion.with_norm else fused
-        return fusion.activate(fused) if fusion.with_activation else fused
+        return _after_conv(fusion, fused)
 
     def psp_forward(self, inputs: Sequence[Tensor]) -> Tensor:
         """One image pooled to 1×1 has no batch statistics. Upstream raises; that BatchNorm uses its running ones."""
@@ -52,6 +55,18 @@ class FastUPerHead(UPerHead):
         finally:
             for norm in starved:
                 norm.train()
+
+
+def _through(unit: ConvModule, x: Tensor) -> Tensor:
+    """unit(x), with `conv2d`'s faster forms for inference."""
+    if not is_onednn_inference(x) or type(unit.conv) is not nn.Conv2d or is_hooked(unit) or is_hooked(unit.conv):
+        return unit(x)
+    return _after_conv(unit, conv2d(x, unit.conv.weight, unit.conv.bias))
+
+
+def _after_conv(unit: ConvModule, x: Tensor) -> Tensor:
+    x = unit.norm(x) if unit.with_norm else x
+    return unit.activate(x) if unit.with_activation else x
 
 
 def _is_shared(norm: nn.Module) -> bool:

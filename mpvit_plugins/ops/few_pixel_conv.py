@@ -1,0 +1,27 @@
+"""Convolution of a map that is much smaller than the kernel."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .conv import conv2d
+
+_SMALL_KERNEL = 2**18
+_SMALL_MAP = 20480  # Up to here, PyTorch keeps one image away from oneDNN.
+
+
+def few_pixel_conv2d(x: Tensor, kernel: Tensor, stride: int) -> Tensor:
+    """F.conv2d(x, kernel, stride=stride, padding=size // 2), for an output with fewer pixels than channels.
+
+    oneDNN rearranges its kernel at every call, which then takes longer than the arithmetic. So the operands change
+    places: the kernel is read where it lies, as a map, and the image's patches are the filters.
+    """
+    channels, size = len(kernel), kernel.shape[-1]
+    is_slight = kernel.numel() <= _SMALL_KERNEL and x.numel() <= _SMALL_MAP
+    if len(x) == 1 and (is_slight or max(x.shape[2:]) <= stride):  # PyTorch's own matrix product starts faster.
+        return F.conv2d(x.contiguous(), kernel, None, stride, size // 2)
+    patches = F.pad(x, [size // 2] * 4).unfold(2, size, stride).unfold(3, size, stride).permute(0, 2, 3, 1, 4, 5)
+    n, height, width = patches.shape[:3]
+    filters = patches.contiguous().view(n * height * width, -1, 1, 1)
+    y = conv2d(kernel.reshape(1, channels, 1, -1).permute(0, 3, 1, 2), filters)  # (1, pixels, channels, 1)
+    return y.view(n, height, width, channels).permute(0, 3, 1, 2).contiguous(memory_format=torch.channels_last)

@@ -1,0 +1,99 @@
+"""3×3 convolution with a quarter of the multiplications (Lavin and Gray, CVPR 2016), for inference on a CPU.
+
+Each 4×4 output tile is Aᵀ((G kernel) ⊙ (Bᵀ patch)). Bᵀ and Aᵀ are sparse sums of pixels, which `embedding_bag` does in
+one pass, and the product is a 1×1 convolution with a group for each point of the 6×6 patch.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
+from math import prod
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .onednn import fused_conv2d, packed
+
+_TILE, _PATCH, _POINTS = 4, 6, 36
+_BAND, _KERNEL = 2**21, 2**22  # Transformed elements at a time. More would leave the cache and fault in new pages.
+_FEWEST_TILES = 128  # In a band, to pay for reading the kernel.
+
+
+def _evaluation(terms: int) -> np.ndarray:
+    """Of a polynomial, at infinity and at five points that round half as much as the usual (0, ±1, ±2)."""
+    return np.vstack([np.vander([0, 0.625, -0.625, 1.5, -1.5], terms, increasing=True), np.eye(terms)[-1]])
+
+
+_BT, _G, _AT = (
+    np.kron(matrix, matrix).astype(np.float32)
+    for matrix in (np.linalg.inv(_evaluation(_PATCH)).T.round(12), _evaluation(3), _evaluation(_TILE).T)
+)
+
+
+def suits_winograd(x: Tensor, weight: Tensor, stride: int, groups: int) -> bool:
+    """Whether the transforms of the maps and the kernel cost less than they save."""
+    out, channels, *size = weight.shape
+    if size != [3, 3] or stride != 1 or groups != 1 or out < 64 or channels < 128 or min(x.shape[2:]) < 12:
+        return False
+    return x.numel() // channels >= max(1024, 4 * channels)
+
+
+class WinogradConv:
+    """F.conv2d(x, weight, bias, padding=1), channels last, for inputs of one shape."""
+
+    def __init__(self, weight: Tensor, input_shape: Sequence[int]) -> None:
+        n, channels, height, width = input_shape
+        across, down = -(-width // _TILE), -(-height // _TILE)
+        tiles = max(_BAND // (_POINTS * max(weight.shape[:2])), _FEWEST_TILES)
+        # The packed kernel suits one number of tiles, so all bands are alike.
+        bands = -(-down // max(tiles // across, 1))
+        images = max(count for count in range(1, max(tiles // (across * down), 1) + 1) if n % count == 0)
+        self.band = images, _TILE * -(-down // bands), _TILE * across
+        self.padded_shape = n, bands * self.band[1], self.band[2], len(weight)
+        points_shape = 1, _POINTS * channels, 1, prod(self.band) // _TILE**2
+        parts = weight.chunk(-(-_POINTS * weight.shape[:2].numel() // _KERNEL))
+        self.part_channels = len(parts[0])
+        kernels = ((torch.from_numpy(_G) @ part.reshape(-1, 9).T).view(-1, channels, 1, 1) for part in parts)
+        self.kernels = [packed(kernel, 1, _POINTS, points_shape) for kernel in kernels]
+
+    def __call__(self, x: Tensor, bias: Tensor | None) -> Tensor:
+        n, _, height, width = x.shape
+        images, rows, columns = self.band
+        to_points, to_tiles = _plans(*self.band)
+        result = x.new_empty(self.padded_shape)
+        biases = (x.new_zeros(result.shape[3]) if bias is None else bias).split(self.part_channels)
+        for image, top in product(range(0, n, images), range(0, height, rows)):
+            margins = 1, columns + 1 - width, 1 - top, top + rows + 1 - height  # Negative ones crop.
+            points = _summed(F.pad(x[image : image + images], margins), *to_points)
+            points = points.view(1, 1, len(points) // _POINTS, -1).permute(0, 3, 1, 2)
+            band = result[image : image + images, top : top + rows]
+            tiled = band.unflatten(2, (-1, _TILE)).unflatten(1, (-1, _TILE)).transpose(2, 3)
+            for kernel, shift, target in zip(self.kernels, biases, tiled.split(self.part_channels, -1), strict=True):
+                tiles = _summed(fused_conv2d(points, kernel, None, 1, _POINTS), *to_tiles, len(shift))
+                torch.add(tiles.view_as(target), shift, out=target)
+        return result[:, :height, :width].contiguous().permute(0, 3, 1, 2)
+
+
+def _summed(maps: Tensor, rows: Tensor, starts: Tensor, factors: Tensor, channels: int = 0) -> Tensor:
+    table = maps.permute(0, 2, 3, 1).reshape(-1, channels or maps.shape[1])
+    return F.embedding_bag(rows, table, starts, mode="sum", per_sample_weights=factors)
+
+
+@lru_cache(12)
+def _plans(images: int, height: int, width: int) -> tuple[tuple[Tensor, Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]:
+    """Bᵀ for each patch of a padded band, and Aᵀ for each tile's products."""
+    pixels = np.arange(images * (height + 2) * (width + 2), dtype=np.int32).reshape(images, height + 2, width + 2)
+    corners = pixels[:, :-2:_TILE, :-2:_TILE].ravel()
+    products = np.arange(len(corners) * _POINTS, dtype=np.int32)
+    return _bags(_BT, corners, pixels[0, :_PATCH, :_PATCH].ravel()), _bags(_AT, products[::_POINTS], products[:_POINTS])
+
+
+def _bags(matrix: np.ndarray, origins: np.ndarray, steps: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+    """`embedding_bag`'s arguments for matrix @ table[origin + steps], at each origin."""
+    rows, columns = matrix.nonzero()
+    starts = np.arange(len(origins))[:, None] * len(rows) + rows.searchsorted(np.arange(len(matrix)))
+    arrays = origins[:, None] + steps[columns], starts.astype(np.int32), np.tile(matrix[rows, columns], len(origins))
+    indices, offsets, factors = (torch.from_numpy(array.ravel()) for array in arrays)
+    return indices, offsets, factors
