@@ -48,7 +48,7 @@ def shrink(cfg, size=64, width=16):
                 step[key] = size if isinstance(step[key], int) else (size, size)
             if "scales" in step:
                 step["scales"] = [(size, size), (size + 16, size + 16)]
-    cfg.randomness = dict(seed=0)
+    cfg.randomness = {**cfg.get("randomness", {}), "seed": 0}
     cfg.log_level = "WARNING"
     return cfg
 

@@ -28,7 +28,7 @@ train_cfg = dict(max_iters=1_000_000)
 param_scheduler = dict(milestones=[200_000, 400_000, 600_000, 800_000])
 auto_scale_lr = dict(enable=False, base_batch_size=16)
 
-randomness = dict(diff_rank_seed=True)  # Or under mmagic's own Runner all ranks would draw the same patches.
+randomness = dict(seed=None, diff_rank_seed=True)  # Or mmagic's own Runner would give all ranks the same patches.
 experiment_name = None
 work_dir = None
 default_hooks = dict(checkpoint=dict(out_dir=None, max_keep_ckpts=3, save_best="PSNR", rule="greater"))

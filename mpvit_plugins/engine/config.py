@@ -32,6 +32,7 @@ def load_config(path: str, options: Sequence[str] = ()) -> Config:
     vars(cfg)["_format_python_code"] = False
     for option in options:
         _merge(cfg, option)
+    cfg.randomness = {"seed": None, **(cfg.get("randomness") or {})}  # The Runner fails on other entries alone.
     _import_us(cfg)
     return cfg
 

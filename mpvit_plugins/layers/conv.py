@@ -13,6 +13,7 @@ from ..ops.modes import is_traced
 from ..ops.norm_conv import FoldedConv, Statistics
 from ..ops.onednn import is_onednn_inference
 from .bricks import build_norm
+from .weights import is_hooked, is_plain_conv
 
 _FUSED_ACTIVATIONS = {
     nn.Identity: "none",
@@ -66,6 +67,10 @@ class ConvNormAct(nn.Module):
             _FOLDED.pop(self, None)  # Only to free its memory.
         return super().train(mode)
 
+    def _apply(self, *arguments: Any, **options: Any) -> Any:
+        _FOLDED.pop(self, None)  # Likewise, on a move to another device or dtype.
+        return super()._apply(*arguments, **options)
+
     def _convolve(self, x: Tensor) -> Tensor:
         """Map and kernel need one layout. The CPU is slow to rearrange either, so the smaller one gives way."""
         if is_traced() or x.device.type != "cpu" or not isinstance(self.conv, nn.Conv2d):
@@ -77,15 +82,8 @@ class ConvNormAct(nn.Module):
     def can_fold(self) -> bool:
         """Whether the norm is a fixed scale and shift, and nobody has changed or hooked into one of the steps."""
         conv, norm = self.conv, self.norm
-        if type(conv) is not nn.Conv2d or any(is_hooked(step) for step in (conv, norm, self.act)):
-            return False
-        reach = conv.kernel_size[0] // 2
-        if (conv.padding, conv.dilation, conv.padding_mode) != ((reach, reach), (1, 1), "zeros"):
+        if not is_plain_conv(conv) or is_hooked(norm) or is_hooked(self.act):
             return False
         if isinstance(norm, _BatchNorm):
             return not norm.training and norm.affine and norm.running_mean is not None and conv.bias is None
         return isinstance(norm, nn.Identity)
-
-
-def is_hooked(module: nn.Module) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks)

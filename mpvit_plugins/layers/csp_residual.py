@@ -7,10 +7,11 @@ from torch import Tensor, nn
 
 from ..ops.bands import in_bands
 from ..ops.onednn import is_onednn_inference
-from .conv import ConvNormAct, is_hooked
+from .conv import ConvNormAct
 from .csp_parts import Parts
 from .csp_stage import CrossStagePartial, Widths
 from .recompute import recomputed
+from .weights import is_hooked
 
 RESNEXT_GROUPS = 32
 _BAND_PIXELS = 2**16

@@ -5,7 +5,6 @@ Every parameter is the paths' own parameters, joined along the first axis. Token
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +15,7 @@ from ..ops.conv import conv2d
 from ..ops.factorized_attention import factorized_attention
 from ..ops.modes import is_traced, without_autocast
 from ..ops.path_linear import path_layer_norm, path_linear, path_mlp, to_map, to_tokens
+from .weights import weights_of
 
 HEADS = 8
 HEADS_BY_WINDOW = {3: 2, 5: 3, 7: 3}  # How many heads the relative position encoding gives each kernel size.
@@ -101,11 +101,11 @@ class MultiPathEncoder(nn.Module):
         """The 3×3, 5×5 and 7×7 kernels as one 7×7 convolution, in the order of the paths' channels."""
         size = max(HEADS_BY_WINDOW)
         kernels, biases = [], []
-        convs: Any = self.relative_position
-        for window, conv in zip(HEADS_BY_WINDOW, convs, strict=True):
-            kernel = F.pad(conv.weight, [(size - window) // 2] * 4) if window < size else conv.weight
+        for window, conv in zip(HEADS_BY_WINDOW, self.relative_position, strict=True):
+            weight, bias = weights_of(conv)
+            kernel = F.pad(weight, [(size - window) // 2] * 4) if window < size else weight
             kernels.append(kernel.view(self.paths, -1, size, size))
-            biases.append(conv.bias.view(self.paths, -1))
+            biases.append(bias.view(self.paths, -1))
         kernel = torch.cat(kernels, 1).view(self.position.out_channels, 1, size, size)
         return kernel.to(like.dtype), torch.cat(biases, 1).view(-1).to(like.dtype)
 
@@ -122,8 +122,9 @@ def _bands(x: Tensor) -> Sequence[Tensor]:
     return x.tensor_split(max(min(-(-x.numel() // (2 * _CPU_ELEMENTS)), x.shape[1] // _FEWEST_ROWS), 1), 1)
 
 
-def _affine(module: Any, like: Tensor) -> Affine:
-    return module.weight.to(like.dtype), module.bias.to(like.dtype)
+def _affine(module: nn.Module, like: Tensor) -> Affine:
+    weight, bias = weights_of(module)
+    return weight.to(like.dtype), bias.to(like.dtype)
 
 
 def _depthwise(channels: int, window: int) -> nn.Conv2d:

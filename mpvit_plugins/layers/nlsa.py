@@ -11,6 +11,7 @@ from ..errors import ConfigError
 from ..ops.conv import conv2d
 from ..ops.modes import is_traced
 from ..ops.sparse_attention import MAX_BUCKETS, dense_attention, sparse_attention
+from .weights import weights_of
 
 
 @MODELS.register_module()
@@ -53,7 +54,7 @@ class NonLocalSparseAttention(nn.Module):
 
     def _attend(self, x: Tensor) -> Tensor:
         maps = x.contiguous(memory_format=torch.channels_last)
-        query = _pixels(conv2d(maps, self.query.weight, self.query.bias))
+        query = _pixels(conv2d(maps, *weights_of(self.query)))
         # Attention averages, so it commutes with the 1×1 convolution. In this order, backward keeps one map fewer.
         pixels = _pixels(maps).to(query.dtype)
         if self.chunk_size is None:
@@ -62,7 +63,7 @@ class NonLocalSparseAttention(nn.Module):
             rotations = torch.randn_like(self.rotations) if self.training else self.rotations
             mixed = sparse_attention(query, pixels, rotations, self.chunk_size)
         mixed = mixed.reshape(x.shape[0], x.shape[2], x.shape[3], x.shape[1]).permute(0, 3, 1, 2)
-        return torch.add(x, conv2d(mixed, self.value.weight, self.value.bias), alpha=self.res_scale)
+        return torch.add(x, conv2d(mixed, *weights_of(self.value)), alpha=self.res_scale)
 
     def extra_repr(self) -> str:
         return f"num_hashes={self.rotations.shape[1]}, chunk_size={self.chunk_size}, res_scale={self.res_scale}"

@@ -1,11 +1,10 @@
 """EDSR's residual block."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from ..ops.conv import conv2d
+from .weights import weights_of
 
 
 class ScaledResidualBlock(nn.Module):
@@ -20,7 +19,3 @@ class ScaledResidualBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         residual = conv2d(conv2d(x, *weights_of(self.first), activation="relu"), *weights_of(self.second))
         return torch.add(x, residual, alpha=self.res_scale)
-
-
-def weights_of(conv: Any) -> tuple[Tensor, Tensor]:
-    return conv.weight, conv.bias

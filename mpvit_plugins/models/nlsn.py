@@ -13,7 +13,8 @@ from ..checkpoints import nlsn as authors
 from ..checkpoints.network import Network
 from ..errors import ConfigError, DataError
 from ..layers.nlsa import NonLocalSparseAttention, require_counts, runs_one_by_one
-from ..layers.scaled_residual import ScaledResidualBlock, weights_of
+from ..layers.scaled_residual import ScaledResidualBlock
+from ..layers.weights import weights_of
 from ..ops.conv import conv2d
 from ..ops.modes import is_traced
 from ..ops.upsampling import upsample

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 _is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling  # Public since 2.3.
 
@@ -12,6 +13,8 @@ def is_traced() -> bool:
 
 
 def needs_grad(*tensors: Tensor | None) -> bool:
+    if forward_ad._current_level >= 0:  # Any tensor may have a tangent, which oneDNN's operators would drop.
+        return True
     return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
 
 

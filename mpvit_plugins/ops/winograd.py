@@ -55,8 +55,7 @@ class WinogradConv:
         points_shape = 1, _POINTS * channels, 1, prod(self.band) // _TILE**2
         parts = weight.chunk(-(-_POINTS * weight.shape[:2].numel() // _KERNEL))
         self.part_channels = len(parts[0])
-        kernels = ((torch.from_numpy(_G) @ part.reshape(-1, 9).T).view(-1, channels, 1, 1) for part in parts)
-        self.kernels = [packed(kernel, 1, _POINTS, points_shape) for kernel in kernels]
+        self.kernels = [packed(_transformed(part), 1, _POINTS, points_shape) for part in parts]
 
     def __call__(self, x: Tensor, bias: Tensor | None) -> Tensor:
         n, _, height, width = x.shape
@@ -74,6 +73,13 @@ class WinogradConv:
                 tiles = _summed(fused_conv2d(points, kernel, None, 1, _POINTS), *to_tiles, len(shift))
                 torch.add(tiles.view_as(target), shift, out=target)
         return result[:, :height, :width].contiguous().permute(0, 3, 1, 2)
+
+
+def _transformed(weight: Tensor) -> Tensor:
+    """G kernel, as a convolution, which `set_float32_matmul_precision` cannot round to bf16."""
+    rows = torch.from_numpy(_G).view(1, 1, _POINTS, 9).permute(0, 3, 1, 2)
+    points = fused_conv2d(rows, weight.reshape(-1, 9, 1, 1), None, 1, 1)
+    return points.permute(0, 2, 3, 1).reshape(-1, weight.shape[1], 1, 1)
 
 
 def _summed(maps: Tensor, rows: Tensor, starts: Tensor, factors: Tensor, channels: int = 0) -> Tensor:

@@ -10,7 +10,7 @@ from mmseg.models.decode_heads import UPerHead
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from ...layers.conv import is_hooked
+from ...layers.weights import is_hooked, is_plain_conv
 from ...ops.conv import conv2d
 from ...ops.modes import is_traced
 from ...ops.onednn import is_onednn_inference
@@ -25,7 +25,7 @@ class FastUPerHead(UPerHead):
 
     def _forward_feature(self, inputs: Sequence[Tensor]) -> Tensor:
         fusion = self.fpn_bottleneck
-        if is_traced() or type(fusion.conv) is not nn.Conv2d:  # Such as a weight-standardised convolution.
+        if is_traced() or not _is_plain(fusion):
             return super()._forward_feature(inputs)
         maps = [x.contiguous(memory_format=torch.channels_last) for x in self._transform_inputs(inputs)]
         size = maps[0].shape[2], maps[0].shape[3]
@@ -57,9 +57,14 @@ class FastUPerHead(UPerHead):
                 norm.train()
 
 
+def _is_plain(unit: ConvModule) -> bool:
+    """Not, for example, weight-standardised, pruned or watched by Grad-CAM."""
+    return is_plain_conv(unit.conv) and unit.conv.stride == (1, 1) and not is_hooked(unit)
+
+
 def _through(unit: ConvModule, x: Tensor) -> Tensor:
     """unit(x), with `conv2d`'s faster forms for inference."""
-    if not is_onednn_inference(x) or type(unit.conv) is not nn.Conv2d or is_hooked(unit) or is_hooked(unit.conv):
+    if not is_onednn_inference(x) or not _is_plain(unit):
         return unit(x)
     return _after_conv(unit, conv2d(x, unit.conv.weight, unit.conv.bias))
 

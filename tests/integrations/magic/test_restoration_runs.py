@@ -52,6 +52,21 @@ def test_a_folder_of_pictures_trains_and_resumes_exactly(tmp_path, capsys):
     assert "These are training pictures" in capsys.readouterr().out
 
 
+def test_the_papers_config_trains_with_its_own_seeding_and_resumes_exactly(tmp_path):
+    write_set(tmp_path / "photos", sizes=[(100, 104)] * 5)
+    config = config_path("nlsn/nlsn_x2.py")
+    assert "seed" in Config.fromfile(config).randomness  # Upstream's Runner needs the entry.
+
+    def train(folder, *options):
+        mpvit("train", config, "--data-root", tmp_path / "photos", "--work-dir", tmp_path / folder, *options)
+        return read_checkpoint((tmp_path / folder / "last_checkpoint").read_text())
+
+    seed = train("resumed", "--max-iters", 2, *TINY_OPTIONS)["meta"]["seed"]
+    resumed = train("resumed", "--max-iters", 4, "--resume", *TINY_OPTIONS)
+    straight = train("straight", "--max-iters", 4, *TINY_OPTIONS, f"randomness.seed={seed}")
+    torch.testing.assert_close(resumed["state_dict"], straight["state_dict"], rtol=0, atol=0)
+
+
 def test_the_denoiser_trains_in_bf16_at_the_chosen_noise(tmp_path):
     save(tmp_path / "grey/a.png", np.full((64, 64, 3), 128, np.uint8))
     data = ["--train-data", tmp_path / "grey", "--val-data", tmp_path / "grey"]
