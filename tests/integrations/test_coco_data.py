@@ -82,6 +82,9 @@ HABITS = {
         "annotations", lambda e: e.update(image_id=str(e["image_id"]), category_id=str(e["category_id"]))
     ),
     "sizes as text": edit("images", lambda entry: entry.update(width="64", height=64.0)),
+    "coordinates as text": edit(
+        "annotations", lambda e: e.update(bbox=[*map(str, e["bbox"])], segmentation=[[*map(str, e["segmentation"][0])]])
+    ),
     "flat polygons": edit("annotations", lambda entry: entry.update(segmentation=entry["segmentation"][0])),
     "backslashes": lambda content, pictures: rename(content, pictures, "sub/0001.png", "sub\\0001.png"),
     "a Windows path": lambda content, pictures: rename(content, pictures, "0001.png", "C:\\data\\0001.png"),
@@ -135,6 +138,8 @@ FAULTS = {
     "id 1 is wrong: its image_id 99": first("annotations", image_id=99),
     "id 1 is wrong: its bbox": first("annotations", bbox=[1, 2, -3, 4]),
     "id 1 is wrong: its polygons": first("annotations", segmentation=[[0, 0, 1e12, 0, 5, 5]]),
+    "its polygons must be a list of numbers.*None": first("annotations", segmentation=[[0, 0, None, 0, 5, 5]]),
+    "its bbox must be a list of numbers": first("annotations", bbox="1234"),
     "two different images have the id 2": first("images", id=2),
     "has boxes only.*retinanet": edit("annotations", lambda entry: entry.pop("segmentation")),
     r"ids \[1\] have none": first("annotations", segmentation=[]),

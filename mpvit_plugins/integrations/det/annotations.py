@@ -99,6 +99,16 @@ def _key(identifier: Any) -> int | str:
     return int(identifier)
 
 
+def _numbers(values: Any, name: str) -> list[float]:
+    """Some tools write numbers as text."""
+    try:
+        if isinstance(values, list):
+            return list(map(float, values))
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f"its {name} must be a list of numbers, not {values!r:.80}")
+
+
 def _by_id(entries: list[Entry], path: str, kind: str) -> dict[int | str, Entry]:
     by_id: dict[int | str, Entry] = {}
     for entry in entries:
@@ -135,7 +145,7 @@ def _annotation(entry: Entry, images: dict[Any, Entry], categories: dict[Any, En
     mask = _encoded(outline, image) if area <= 0 or not entry.get("bbox") else None
     if not entry.get("bbox") and mask is None:
         raise ValueError("it has neither a bbox nor a segmentation")
-    box = [float(value) for value in entry.get("bbox") or rle.toBbox(mask)]
+    box = _numbers(entry.get("bbox") or rle.toBbox(mask).tolist(), "bbox")
     if len(box) != 4 or not math.isfinite(sum(box) + area) or min(box[2:]) < 0:
         raise ValueError(f"its bbox {box} is not [x, y, width, height], or its area is not a number")
     entry.update(bbox=box, area=area if area > 0 else float(rle.area(mask)) if mask else box[2] * box[3])
@@ -145,12 +155,15 @@ def _annotation(entry: Entry, images: dict[Any, Entry], categories: dict[Any, En
 def _segmentation(outline: Any, image: Entry) -> Any:
     if isinstance(outline, dict):
         size, counts = [image["height"], image["width"]], outline["counts"]
-        if list(outline["size"]) != size:
+        if _numbers(outline["size"], "mask's size") != size:
             raise ValueError(f"its mask has the size {outline['size']}, but its image has {size}")
-        if not isinstance(counts, str) and (sum(counts) != size[0] * size[1] or min(counts) < 0):
-            raise ValueError("its mask's counts do not add up to its size")
-        return outline
+        if not isinstance(counts, str):
+            counts = list(map(int, _numbers(counts, "mask's counts")))
+            if sum(counts) != size[0] * size[1] or min(counts) < 0:
+                raise ValueError("its mask's counts do not add up to its size")
+        return {"size": size, "counts": counts}
     polygons = outline if all(isinstance(polygon, list) for polygon in outline) else [outline]
+    polygons = [_numbers(polygon, "polygons") for polygon in polygons]
     reach = 100 * max(image["width"], image["height"])  # pycocotools walks along each edge, pixel by pixel.
     for polygon in polygons:
         if len(polygon) % 2 or not math.isfinite(sum(polygon)) or (polygon and max(map(abs, polygon)) > reach):
