@@ -1,7 +1,6 @@
 """Convolution, normalisation and activation as one unit, folded into one step for inference on the CPU."""
 
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +9,10 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from ..ops.conv import conv2d
 from ..ops.few_pixel_conv import few_pixel_conv2d
 from ..ops.modes import is_traced
-from ..ops.norm_conv import FoldedConv, Statistics
+from ..ops.norm_conv import Statistics
 from ..ops.onednn import is_onednn_inference
 from .bricks import build_norm
+from .kept_kernels import KeepsKernels
 from .weights import is_hooked, is_plain_conv
 
 _FUSED_ACTIVATIONS = {
@@ -22,10 +22,9 @@ _FUSED_ACTIVATIONS = {
     nn.ReLU: "relu",
     nn.SiLU: "swish",
 }
-_FOLDED: WeakKeyDictionary[nn.Module, FoldedConv] = WeakKeyDictionary()  # Outside the modules, which get copied.
 
 
-class ConvNormAct(nn.Module):
+class ConvNormAct(KeepsKernels):
     """On a GPU, checking the folded weights would launch more kernels than it saves, so the steps stay apart there."""
 
     def __init__(
@@ -59,17 +58,8 @@ class ConvNormAct(nn.Module):
             return act(norm(few_pixel_conv2d(x, kernel, stride) if groups == 1 else self._convolve(x)))
         else:
             statistics = Statistics(norm.running_mean, norm.running_var, norm.weight, norm.bias, norm.eps)
-            y = _FOLDED.setdefault(self, FoldedConv())(x, kernel, statistics, stride, groups, *activation)
+            y = self.kept("conv")(x, kernel, statistics, stride, groups, *activation)
         return y if fused else act(y)
-
-    def train(self, mode: bool = True) -> "ConvNormAct":
-        if mode:
-            _FOLDED.pop(self, None)  # Only to free its memory.
-        return super().train(mode)
-
-    def _apply(self, *arguments: Any, **options: Any) -> Any:
-        _FOLDED.pop(self, None)  # Likewise, on a move to another device or dtype.
-        return super()._apply(*arguments, **options)
 
     def _convolve(self, x: Tensor) -> Tensor:
         """Map and kernel need one layout. The CPU is slow to rearrange either, so the smaller one gives way."""

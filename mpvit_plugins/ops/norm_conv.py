@@ -16,6 +16,12 @@ class Statistics(NamedTuple):
     bias: Tensor
     eps: float
 
+    @classmethod
+    def of_bias(cls, bias: Tensor) -> "Statistics":
+        """The norm that only adds `bias`."""
+        ones = torch.ones_like(bias)
+        return cls(torch.zeros_like(bias), ones, ones, bias, 0.0)
+
 
 class _Folded(NamedTuple):
     settings: tuple[object, ...]

@@ -12,6 +12,7 @@ from mpvit_plugins import CSPNet
 from mpvit_plugins.engine.cost import measure
 from mpvit_plugins.layers.csp_stage import FUSIONS
 
+from ..helpers import relative_error
 from .harness import Bench, kept_for_backward
 from .mpvit import inference, training
 
@@ -53,9 +54,13 @@ def rows(bench):
         return bench.speed(work, inference(bench, maps, x), inference(bench, model.eval(), x), *targets, **options)
 
     def train(work, x):
-        reference.train()
-        calls = training(bench, maps, x, reference.parameters()), training(bench, model.train(), x, model.parameters())
-        return bench.speed(work, *calls, repeats=3)
+        # Batch statistics amplify float32's rounding: timm differs by 1e-3 between its own two memory formats.
+        both = nn.ModuleList([reference, model]).train().double()
+        with torch.no_grad():
+            assert max(map(relative_error, model(x.double()), maps(x.double()))) < 1e-9, work
+        both.float()
+        calls = training(bench, maps, x, reference.parameters()), training(bench, model, x, model.parameters())
+        return bench.speed(work, *calls, repeats=3, tolerance=None)
 
     reference, maps, model = pair("darknet53", device=bench.device)
     yield infer("CSPDarknet53 inference, 512²", images(1, 512, 512), 1.4, 2)
@@ -74,6 +79,8 @@ def rows(bench):
         name = TIMM_NAMES[arch, fusion]
         yield infer(f"{name} inference, 448×608", images(1, 448, 608), repeats=3)
         yield train(f"{name} forward and backward, 2×320×416", images(2, 320, 416))
+    reference.set_grad_checkpointing()  # timm's form whose memory is linear in depth, as ours is.
+    yield train("The same, against timm with `memory_efficient`", images(2, 320, 416))
 
 
 def compared_networks():
