@@ -27,5 +27,7 @@ class PlainMPViT(_Plain):
 
 @MODELS.register_module()
 class PlainNLSN(_Plain):
+    upscale_factor = 4
+
     def forward(self, x):
         return plain.nlsn(self.weights(), x)
