@@ -32,6 +32,13 @@ def device(request):
     return request.param
 
 
+@pytest.fixture(params=[torch.bfloat16, torch.float16], ids=str)
+def half(request, device):
+    if (device, request.param) == ("cpu", torch.float16) and torch.__version__ < "2.3":
+        pytest.skip("this PyTorch has no fp16 autocast on CPUs")
+    return request.param
+
+
 @pytest.fixture(autouse=True, scope="module")
 def quick_collections():
     """Each dataset that upstream builds runs the garbage collector, which would walk through all imported modules."""

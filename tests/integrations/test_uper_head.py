@@ -20,11 +20,13 @@ PYRAMIDS = {
 @pytest.mark.parametrize(
     "changes", [{}, dict(align_corners=True), dict(norm_cfg=None), dict(conv_cfg=dict(type="ConvWS"))], ids=str
 )
-def test_has_upstreams_checkpoints_outputs_and_gradients(pyramid, changes):
-    theirs, ours = (kind(**{**OPTIONS, **changes}).double() for kind in (UPerHead, FastUPerHead))
+def test_has_upstreams_checkpoints_outputs_and_gradients(pyramid, changes, device):
+    theirs, ours = (kind(**{**OPTIONS, **changes}).to(device).double() for kind in (UPerHead, FastUPerHead))
     ours.load_state_dict(theirs.state_dict())
     sizes = zip(OPTIONS["in_channels"], PYRAMIDS[pyramid], strict=True)
-    maps = [torch.randn(3, channels, *size, dtype=torch.float64, requires_grad=True) for channels, size in sizes]
+    maps = [
+        torch.randn(3, channels, *size, dtype=torch.float64).to(device).requires_grad_() for channels, size in sizes
+    ]
     results = []
     for head in (theirs, ours):
         torch.manual_seed(0)

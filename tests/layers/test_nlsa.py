@@ -28,6 +28,16 @@ def test_equals_the_plain_form_around_chunk_boundaries(chunk, chunks, extra, rou
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), [x, *layer.parameters()]) for y in outputs))
 
 
+@pytest.mark.parametrize("shape", [(1, 64, 37, 61), (3, 64, 48, 48)], ids=str)
+def test_outputs_and_gradients_at_training_sizes(shape, device, monkeypatch):
+    monkeypatch.setattr(torch, "randn_like", lambda rotations: rotations)
+    layer = NonLocalSparseAttention(64, res_scale=0.1).to(device, torch.float64)
+    x = torch.randn(shape).to(device, torch.float64).requires_grad_()
+    outputs = layer(x), plain.nlsa(as_plain(layer), "a", x, 0)
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), [x, *layer.parameters()]) for y in outputs))
+
+
 @pytest.mark.parametrize("size", [(1, 1), (11, 13)])
 def test_below_one_chunk_every_pixel_attends_to_every_pixel(size):
     layer = NonLocalSparseAttention(8, res_scale=0.1).double().eval()
@@ -47,14 +57,14 @@ def test_training_draws_rotations_from_pytorchs_generator():
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
 @pytest.mark.parametrize("chunk", [16, None])
 @pytest.mark.parametrize("level", [0, 1e4])
-def test_stays_finite_on_black_and_on_large_activations(dtype, chunk, level):
+def test_stays_finite_on_black_and_on_large_activations(dtype, chunk, level, device):
     if dtype == torch.float16 and torch.__version__ < "2.2":
         pytest.skip("this PyTorch has no float16 convolution on the CPU")
     torch.manual_seed(0)
-    layer = NonLocalSparseAttention(64, chunk_size=chunk).to(dtype)
+    layer = NonLocalSparseAttention(64, chunk_size=chunk).to(device, dtype)
     torch.nn.init.zeros_(layer.query.bias)
     level *= 1 if dtype == torch.float16 else 1e8
-    x = (level * torch.randn(2, 64, 9, 9)).to(dtype).requires_grad_()
+    x = (level * torch.randn(2, 64, 9, 9)).to(device, dtype).requires_grad_()
     y = layer(x)
     assert y.dtype == dtype and y.isfinite().all()
     assert torch.autograd.grad(y.float().mean() / max(1, level), x)[0].isfinite().all()

@@ -37,19 +37,19 @@ def infer(model, x):
 
 
 @pytest.mark.parametrize(("arch", "fusion"), TIMM_NAMES)
-def test_equals_timm(arch, fusion):
-    reference, maps, model = pair(arch, fusion)
+def test_equals_timm(arch, fusion, device):
+    reference, maps, model = pair(arch, fusion, device)
     classifier = (model.out_channels[-1] + 1) * 1000
     assert sum(p.numel() for p in model.parameters()) + classifier == PARAMETERS[arch, fusion]
     reference.eval()
-    x = image(1, 3, 75, 102)
+    x = image(1, 3, 75, 102).to(device)
     assert_same_maps(infer(model.eval(), x), infer(maps, x), 1e-4)
 
     # In float32, rounding moves a few inputs across the activation's kink, which changes their gradients.
     for training in (False, True):
         for network in (reference, model):
             network.double().train(training).zero_grad()
-        theirs, ours = (image(2, 3, 40, 48).double().requires_grad_() for _ in range(2))
+        theirs, ours = (image(2, 3, 40, 48).to(device).double().requires_grad_() for _ in range(2))
         expected, actual = maps(theirs), model(ours)
         assert_same_maps(actual, expected, 1e-6)
         backward(expected), backward(actual)
@@ -182,14 +182,14 @@ def test_copies_and_fusing(family):
 
 
 @pytest.mark.parametrize("family", SMALL)
-def test_autocast(family):
-    model = small(family).eval()
-    with torch.autocast("cpu", torch.bfloat16):
-        maps = infer(model, image())
-        loss = sum(y.float().mean() for y in copy.deepcopy(model).train()(image()))
+def test_autocast(family, device, half):
+    model, x = small(family).to(device).eval(), image().to(device)
+    with torch.autocast(device, half):
+        maps = infer(model, x)
+        loss = sum(y.float().mean() for y in copy.deepcopy(model).train()(x))
     loss.backward()
-    assert maps[0].dtype == torch.bfloat16
-    assert_same_maps(maps, infer(model, image()), 0.05)
+    assert maps[0].dtype == half
+    assert_same_maps(maps, infer(model, x), 0.05)
 
 
 @pytest.mark.parametrize("family", SMALL)

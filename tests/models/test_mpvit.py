@@ -64,10 +64,11 @@ def test_the_checkpoint_format_is_unchanged(arch):
 
 @pytest.mark.parametrize("onednn", [True, False], ids=["onednn", "matrix products"])
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 5, 70), (3, 33, 47), (1, 290, 500)], ids=str)
-def test_outputs_and_all_gradients_equal_the_plain_form(model, weights, shape, onednn):
-    """The batched products are the route that GPUs take."""
-    leaves = {key: value.clone().requires_grad_(key.endswith(("weight", "bias"))) for key, value in weights.items()}
-    x = torch.rand(shape[0], 3, *shape[1:])
+def test_outputs_and_all_gradients_equal_the_plain_form(model, weights, shape, onednn, device):
+    leaves = {
+        k: value.to(device, copy=True).requires_grad_(k.endswith(("weight", "bias"))) for k, value in weights.items()
+    }
+    model, x = model.to(device), torch.rand(shape[0], 3, *shape[1:]).to(device)
     expected = plain.mpvit(leaves, x)
     loss(expected).backward()
     with torch.backends.mkldnn.flags(enabled=onednn):
@@ -100,13 +101,10 @@ def test_a_map_cut_into_bands_gives_the_same_outputs_and_gradients(model, monkey
     assert 0 < max(relative_error(*pair) for pair in zip(*results, strict=True)) < 1e-4
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
-def test_half_precision_stays_finite_and_close(model, device, dtype):
-    if (device, dtype) == ("cpu", torch.float16) and torch.__version__ < "2.3":
-        pytest.skip("this PyTorch has no fp16 autocast on CPUs")
+def test_half_precision_stays_finite_and_close(model, device, half):
     x = torch.rand(2, 3, 64, 96, device=device)
     expected = model.to(device)(x)
-    with torch.autocast(device, dtype):
+    with torch.autocast(device, half):
         outputs = model(x)
     loss(outputs).backward()
     assert max(relative_error(a, e) for a, e in zip(outputs, expected, strict=True)) < 0.03

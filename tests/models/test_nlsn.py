@@ -20,16 +20,16 @@ def small(scale=2, **options):
 
 
 @pytest.mark.parametrize("case", parity_cases("nlsn"), ids=lambda case: f"{case['layout']}-{case['input']}")
-def test_parity(case, tmp_path):
-    model = MODELS.build(case["model"]).train(case["train"])
+def test_parity(case, device, tmp_path):
+    model = MODELS.build(case["model"]).to(device).train(case["train"])
     torch.save(parity_weights(case["layout"], case["salt"]), tmp_path / "model.pt")
     load_weights(model, tmp_path / "model.pt")
-    x = torch.from_numpy(recipe.draw("input", case["input"], case["salt"])).requires_grad_()
+    x = torch.from_numpy(recipe.draw("input", case["input"], case["salt"])).to(device).requires_grad_()
     with torch.no_grad():
-        assert recipe.error(model(x).numpy(), case["outputs"][0]) < 1e-4
+        assert recipe.error(model(x).cpu().numpy(), case["outputs"][0]) < 1e-4
     if "input_grad" in case:
         model(x).square().mean().backward()
-        assert recipe.error(x.grad.numpy(), case["input_grad"]) < 1e-4
+        assert recipe.error(x.grad.cpu().numpy(), case["input_grad"]) < 1e-4
 
 
 def test_the_papers_parameter_count():
@@ -76,8 +76,8 @@ def test_x2_weights_start_other_scales_but_cannot_be_scored_there(tmp_path, scal
 
 
 @torch.no_grad()
-def test_evaluation_gives_the_same_bytes_whatever_else_is_in_the_batch():
-    model, x = small(), torch.rand(3, 3, 35, 33)
+def test_evaluation_gives_the_same_bytes_whatever_else_is_in_the_batch(device):
+    model, x = small().to(device), torch.rand(3, 3, 35, 33).to(device)
     alone = model(x[1:2])
     assert torch.equal(model(x[1:2]), alone) and torch.equal(model(x)[1:2], alone)
 
@@ -92,9 +92,9 @@ def test_shapes_and_gradients(attention, scale, channels, size):
     assert all(parameter.grad is not None for parameter in model.parameters())
 
 
-def test_bf16_is_close_and_gives_float32_pixels():
-    model, x = small(4), torch.cat([torch.rand(1, 3, 32, 32), torch.zeros(1, 3, 32, 32)])
-    with torch.autocast("cpu", torch.bfloat16):
+def test_half_precision_is_close_and_gives_float32_pixels(device, half):
+    model, x = small(4).to(device), torch.cat([torch.rand(1, 3, 32, 32), torch.zeros(1, 3, 32, 32)]).to(device)
+    with torch.autocast(device, half):
         y = model(x)
     y.sum().backward()
     assert y.dtype == torch.float32 and relative_error(y, model(x)) < 0.01

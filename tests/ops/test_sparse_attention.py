@@ -44,9 +44,9 @@ def test_dense_attention_is_the_textbook_formula():
     torch.testing.assert_close(op.dense_attention(query, value), expected)
 
 
-def test_ties_are_sorted_by_pixel():
-    order = op.hash_order(torch.zeros(1, 5000, 3), torch.randn(3, 2, 64), 10)
-    assert torch.equal(order, torch.arange(5000).expand(2, 1, -1))
+def test_ties_are_sorted_by_pixel(device):
+    order = op.hash_order(torch.zeros(1, 5000, 3, device=device), torch.randn(3, 2, 64, device=device), 10)
+    assert torch.equal(order.cpu(), torch.arange(5000).expand(2, 1, -1))
 
 
 def test_float32_gradients_at_full_width():
@@ -57,6 +57,17 @@ def test_float32_gradients_at_full_width():
         output = op.sparse_attention(query.to(dtype), value.to(dtype), rotations, 144)
         grads.append([output, *torch.autograd.grad(output.square().sum(), (query, value))])
     assert max(map(relative_error, *grads)) < 1e-5
+
+
+def test_half_precision_gradients(device, half):
+    """In one bucket order, which rounding would otherwise change."""
+    query, value, rotations = (t.detach().to(device, half) for t in inputs(2, 500, 64, 256))
+    results = []
+    for dtype in (half, torch.float32):
+        leaves = [tensor.to(dtype).requires_grad_() for tensor in (query.detach(), value.detach())]
+        output = op.sparse_attention(*leaves, rotations.float(), 144)
+        results.append([output, *torch.autograd.grad(output.float().square().sum(), leaves)])
+    assert max(map(relative_error, *results)) < 0.05
 
 
 @pytest.mark.parametrize("layout", [lambda t: t, lambda t: t.mT.contiguous().mT, lambda t: t.repeat(1, 1, 2)[..., ::2]])

@@ -11,7 +11,7 @@ from mpvit_plugins import NLSN, config_path
 from mpvit_plugins.checkpoints.files import read_checkpoint
 from mpvit_plugins.errors import ConfigError, DataError, MissingFileError
 
-from ...helpers import mpvit, run
+from ...helpers import mpvit, processes, run
 from ...nlsn_helpers import (
     SMALL,
     TINY,
@@ -139,6 +139,15 @@ def test_upstreams_inferencer(tmp_path):
     picture, result = save(tmp_path / "a.png", photo(20, 30)), tmp_path / "out/a.png"
     MMagicInferencer("edsr", **files).infer(img=str(picture), result_out_dir=str(result))
     assert np.array_equal(Image.open(result), repeated(photo(20, 30)))
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="on CPUs the next test runs this toolbox")
+def test_trains_under_nccl(tmp_path):
+    write_set(tmp_path / "photos")
+    options = "--data-root", tmp_path / "photos", "--work-dir", tmp_path, "--max-iters", 3, "--amp", *TINY_OPTIONS
+    run("tools/dist_train.sh", SMALL, processes(), *options)
+    assert 3 < metrics(tmp_path)["PSNR"] < 30
 
 
 @pytest.mark.slow
