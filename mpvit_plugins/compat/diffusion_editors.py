@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
@@ -31,6 +32,7 @@ class _Finder:
 
 class _TolerantLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
+        import_module("mmagic.models.archs")  # All models need it, and a second try would hide why it failed.
         try:
             super().exec_module(module)
         except Exception as error:  # The libraries that they import fail in many ways.

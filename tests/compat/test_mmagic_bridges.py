@@ -26,3 +26,12 @@ def test_an_editor_that_cannot_be_imported_fails_only_when_used():
     assert "diffusion_editors:let_them_be_absent" in compat.active
     with pytest.raises(MissingPackageError, match="AnimateDiff needs older versions.*diffusers"):
         editors.AnimateDiff()
+
+
+def test_a_fault_that_all_models_share_keeps_its_cause():
+    script = (
+        "import mpvit_plugins, diffusers.pipelines\n"
+        "diffusers.pipelines.__all__ = ['AbsentPipeline']\n"
+        "import mmagic.models"
+    )
+    assert "Absent" in run(sys.executable, "-c", script, fails=True).splitlines()[-1]
