@@ -15,6 +15,12 @@ def as_plain(layer):
     return {f"a.{name}.0.{leaf}": tensor for name, conv in names.items() for leaf, tensor in conv.named_parameters()}
 
 
+def assert_equals_plain(layer, x, **options):
+    outputs = layer(x), plain.nlsa(as_plain(layer), "a", x, **options)
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), [x, *layer.parameters()]) for y in outputs))
+
+
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(st.integers(2, 9), st.integers(1, 6), st.integers(-1, 1), st.integers(1, 4), st.integers(1, 3))
 @example(144, 2, 1, 4, 1)
@@ -23,9 +29,7 @@ def test_equals_the_plain_form_around_chunk_boundaries(chunk, chunks, extra, rou
     torch.manual_seed(0)
     layer = NonLocalSparseAttention(12, rounds, chunk, res_scale=0.1, seed=3).double().eval()
     x = (5 * torch.randn(images, 12, 1, max(chunk, chunk * chunks + extra), dtype=torch.float64)).requires_grad_()
-    outputs = layer(x), plain.nlsa(as_plain(layer), "a", x, 3, rounds, chunk)
-    torch.testing.assert_close(*outputs)
-    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), [x, *layer.parameters()]) for y in outputs))
+    assert_equals_plain(layer, x, seed=3, rounds=rounds, chunk=chunk)
 
 
 @pytest.mark.parametrize("shape", [(1, 64, 37, 61), (3, 64, 48, 48)], ids=str)
@@ -33,9 +37,7 @@ def test_outputs_and_gradients_at_training_sizes(shape, device, monkeypatch):
     monkeypatch.setattr(torch, "randn_like", lambda rotations: rotations)
     layer = NonLocalSparseAttention(64, res_scale=0.1).to(device, torch.float64)
     x = torch.randn(shape).to(device, torch.float64).requires_grad_()
-    outputs = layer(x), plain.nlsa(as_plain(layer), "a", x, 0)
-    torch.testing.assert_close(*outputs)
-    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), [x, *layer.parameters()]) for y in outputs))
+    assert_equals_plain(layer, x, seed=0)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (11, 13)])

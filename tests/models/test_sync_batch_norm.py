@@ -8,9 +8,9 @@ from torch.nn.parallel import DistributedDataParallel
 from mpvit_plugins import CSPNet, MPViT
 
 from ..csp_helpers import SMALL
+from ..tiny import ARCH
 
-MPVIT = dict(paths=(2, 2, 2, 2), layers=(1, 1, 1, 1), widths=(16, 16, 24, 32), mlp_ratio=2)
-NETWORKS = [(MPViT, MPVIT), (CSPNet, SMALL["darknet"]), (CSPNet, SMALL["densenet"])]
+NETWORKS = [(MPViT, ARCH), (CSPNet, SMALL["darknet"]), (CSPNet, SMALL["densenet"])]
 
 
 def step(model, x):
