@@ -31,7 +31,9 @@ install() {
     export PYTHON=$ROOT/.venv/bin/python
     local stamp=$ROOT/.venv/installed-$1.toml
     if ! cmp -s "$ROOT/pyproject.toml" "$stamp"; then
-        [[ -x $ROOT/.venv/bin/pip ]] || python3 -m venv "$ROOT/.venv"
+        local interpreter
+        interpreter=$(command -v "python$(<"$ROOT/.python-version")" || echo python3)
+        [[ -x $ROOT/.venv/bin/pip ]] || (cd "$ROOT" && "$interpreter" -m venv .venv)
         (cd "$ROOT" && "$PYTHON" -m pip install -e ".[$1]")
         cp "$ROOT/pyproject.toml" "$stamp"
     fi

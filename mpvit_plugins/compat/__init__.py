@@ -15,6 +15,7 @@ active: set[str] = set()  # The bridges applied so far.
 _ANY_MMCV = {
     "mmagic": "numpy_aliases:restore_bool8",
     "mmagic.version": "diffusion_editors:let_them_be_absent",
+    "mmengine": "find_loader:restore",
     "mmengine.logging": "safe_globals:allow_training_state",
     "mmpretrain.utils.dependency": "multimodal:disable_if_broken",
 }

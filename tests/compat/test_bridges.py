@@ -1,17 +1,20 @@
 """Each bridge, beside the breakage that it mends."""
 
 import multiprocessing
+import pkgutil
 import sys
 
 import mmcv.ops
 import pytest
 import torch
 from mmcv.ops import MultiScaleDeformableAttention, RoIAlign, batched_nms, nms
+from mmcv.utils.ext_loader import check_ops_exist
 from mmdet.models import FocalLoss, RPNHead, SingleRoIExtractor
 from mmdet.models.losses import focal_loss
 from mmengine import ConfigDict
 from mmengine.logging import HistoryBuffer
 from mmengine.registry import init_default_scope
+from mmengine.utils.dl_utils import mmcv_full_available
 
 from mpvit_plugins import compat
 from mpvit_plugins.errors import MissingPackageError
@@ -104,6 +107,14 @@ def test_fresh_worker_processes_get_the_bridges(method):
     worker.start()
     worker.join()
     assert worker.exitcode == 0
+
+
+@current_stack
+def test_mmengine_and_mmcv_see_that_no_operator_is_compiled():
+    assert not mmcv_full_available()
+    assert not check_ops_exist()
+    assert pkgutil.find_loader("json") is not None
+    assert ("find_loader:restore" in compat.active) == (sys.version_info >= (3, 14))
 
 
 @pytest.mark.skipif(torch.__version__ < "2.6", reason="weights_only is not yet the default")

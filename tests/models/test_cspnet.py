@@ -1,5 +1,4 @@
 import copy
-import io
 import pickle
 
 import pytest
@@ -11,6 +10,7 @@ from torch import nn
 from mpvit_plugins import CSPNet
 from mpvit_plugins.checkpoints.matching import find_network
 from mpvit_plugins.engine.cost import measure
+from mpvit_plugins.engine.onnx_export import export_onnx
 from mpvit_plugins.errors import ConfigError
 from mpvit_plugins.layers.csp_stage import FUSIONS
 
@@ -193,13 +193,10 @@ def test_autocast(family, device, half):
 
 
 @pytest.mark.parametrize("family", SMALL)
-def test_a_trace_serves_other_sizes(family):
-    model, file = small(family).eval(), io.BytesIO()
-    with torch.no_grad():
-        traced = torch.jit.trace(model, image(), check_trace=False)
-    torch.jit.save(traced, file)
-    assert "mkldnn" not in str(traced.inlined_graph)
-    assert_same_maps(infer(traced, image(1, 3, 97, 70)), model(image(1, 3, 97, 70)))
+def test_onnx_serves_other_sizes(family, tmp_path):
+    model = small(family).eval()
+    outputs = [f"map{index}" for index in model.out_indices]
+    assert export_onnx(model, 3, outputs, tmp_path / "model.onnx") < 1e-5
 
 
 @pytest.mark.parametrize(

@@ -127,11 +127,11 @@ def test_changed_weights_count_at_once_and_copies_agree():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("attention", ["sparse", "dense"])
+@pytest.mark.parametrize("options", [{}, {"chunk_size": 9}, {"attention": "dense"}], ids=str)
 @torch.no_grad()
-def test_onnx_runs_at_other_sizes(attention):
+def test_onnx_runs_at_other_sizes(options):
     runtime = pytest.importorskip("onnxruntime")
-    model, file = small(4, attention=attention), io.BytesIO()
+    model, file = small(4, **options), io.BytesIO()
     model.load_state_dict(parity_weights("nlsn_x4_c32b8"))
     tracer = {"dynamo": False} if torch.__version__ >= "2.5" else {}
     axes = {"x": {0: "batch", 2: "height", 3: "width"}}
@@ -142,16 +142,6 @@ def test_onnx_runs_at_other_sizes(attention):
     for shape in [(1, 3, 1, 1), (1, 3, 7, 9), (1, 3, 12, 12), (2, 3, 37, 41)]:
         x = torch.rand(shape)
         assert relative_error(torch.from_numpy(session.run(None, {"x": x.numpy()})[0]), model(x)) < 1e-4
-
-
-@pytest.mark.filterwarnings("ignore")
-@torch.no_grad()
-def test_a_trace_runs_at_other_sizes():
-    model = small(chunk_size=9).double()
-    traced = torch.jit.trace(model, torch.rand(1, 3, 24, 24, dtype=torch.float64), check_trace=False)
-    for shape in [(1, 3, 2, 3), (1, 3, 5, 6), (2, 3, 41, 39)]:
-        x = torch.rand(shape, dtype=torch.float64)
-        torch.testing.assert_close(traced(x), model(x))
 
 
 @pytest.mark.parametrize("options", [{"upscale_factor": 8}, {"attention": "local"}, {"num_blocks": 0}, {"rgb_std": 1}])
