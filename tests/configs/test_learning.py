@@ -39,7 +39,7 @@ def test_mask_rcnn_overfits_real_coco_images(real_data, tmp_path):
         f"_base_ = [{config_path('mpvit/quickstart.py')!r}]\n"
         f"model = dict(backbone=dict(arch=dict({SMALL}, _delete_=True)), neck=dict(in_channels={CHANNELS}))\n"
         "train_dataloader = dict(batch_size=3)\nval_dataloader = test_dataloader = dict(batch_size=1)\n"
-        "optim_wrapper = dict(optimizer=dict(lr=2e-3))\n"
+        "optim_wrapper = dict(optimizer=dict(lr=2e-3))\ntrain_cfg = dict(max_iters=400)\n"
     )
     mpvit("train", config, "--train-data", *data, "--val-data", *data, "--work-dir", tmp_path / "run")
     trained = tmp_path / "run/small.py", tmp_path / "run/iter_400.pth"
