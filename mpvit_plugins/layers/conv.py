@@ -11,6 +11,7 @@ from ..ops.few_pixel_conv import few_pixel_conv2d
 from ..ops.modes import is_traced
 from ..ops.norm_conv import Statistics
 from ..ops.onednn import is_onednn_inference
+from ..ops.winograd import suits_winograd
 from .bricks import build_norm
 from .kept_kernels import KeepsKernels
 from .weights import is_hooked, is_plain_conv
@@ -65,6 +66,8 @@ class ConvNormAct(KeepsKernels):
         """Map and kernel need one layout. The CPU is slow to rearrange either, so the smaller one gives way."""
         if is_traced() or x.device.type != "cpu" or not isinstance(self.conv, nn.Conv2d):
             return self.conv(x)
+        if is_plain_conv(self.conv) and suits_winograd(x, self.conv.weight, self.conv.stride[0], self.conv.groups):
+            return conv2d(x, self.conv.weight, self.conv.bias)
         if self.conv.kernel_size == (1, 1) or self.conv.weight.numel() < 2 * x.numel():
             return self.conv(x)
         return self.conv(x.contiguous()).contiguous(memory_format=torch.channels_last)

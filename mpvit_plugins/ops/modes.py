@@ -12,6 +12,11 @@ def is_traced() -> bool:
     return _is_compiling() or torch.jit.is_tracing()
 
 
+def is_transformed() -> bool:
+    """Whether forward-mode differentiation or `torch.func` is at work."""
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+
+
 def needs_grad(*tensors: Tensor | None) -> bool:
     if forward_ad._current_level >= 0:  # Any tensor may have a tangent, which oneDNN's operators would drop.
         return True

@@ -8,6 +8,7 @@ from torch import Tensor
 from .modes import is_autocasting, is_traced, needs_grad
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def runs_on_onednn(x: Tensor) -> bool:
@@ -18,7 +19,12 @@ def runs_on_onednn(x: Tensor) -> bool:
 
 
 def can_fuse(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
-    if is_traced() or needs_grad(x, weight, bias) or not runs_on_onednn(x) or is_autocasting(x):
+    return not needs_grad(x, weight, bias) and is_eager_float32(x, weight)
+
+
+def is_eager_float32(x: Tensor, weight: Tensor) -> bool:
+    """Whether the fused operator takes these, gradients aside."""
+    if is_traced() or not runs_on_onednn(x) or is_autocasting(x):
         return False
     return x.dtype == weight.dtype == torch.float32 and x.dim() == 4 and x.numel() > 0
 

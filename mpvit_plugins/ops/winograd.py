@@ -1,4 +1,4 @@
-"""3×3 convolution with a quarter of the multiplications (Lavin and Gray, CVPR 2016), for inference on a CPU.
+"""3×3 convolution with a quarter of the multiplications (Lavin and Gray, CVPR 2016), on a CPU.
 
 Each 4×4 output tile is Aᵀ((G kernel) ⊙ (Bᵀ patch)). Bᵀ and Aᵀ are sparse sums of pixels, which `embedding_bag` does in
 one pass, and the product is a 1×1 convolution with a group for each point of the 6×6 patch.

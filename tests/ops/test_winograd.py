@@ -30,3 +30,37 @@ def test_conv2d_uses_it_for_wide_layers_with_little_rounding():
     result = conv2d(x, weight, activation="relu")
     assert torch.equal(result, winograd.WinogradConv(weight, x.shape)(x, None).relu())
     assert relative_error(result.double(), F.conv2d(x.double(), weight.double(), padding=1).relu()) < 3e-6
+
+
+@pytest.mark.parametrize("avx512", [False, True])
+@pytest.mark.parametrize("wanted", [(0, 1, 2), (0,), (1,), (2,)])
+@pytest.mark.parametrize("out", [64, 128])
+def test_gradients_equal_the_plain_convolutions(out, wanted, avx512, monkeypatch):
+    monkeypatch.setattr("mpvit_plugins.ops.conv.HAS_AVX512", avx512)
+    torch.manual_seed(0)
+    inputs = torch.randn(2, 128, 21, 26), torch.randn(out, 128, 3, 3) / 34, torch.randn(out)
+    leaves = [inputs[index].requires_grad_() for index in wanted]
+    ours = conv2d(*inputs, activation="swish")
+    with torch.no_grad():
+        assert torch.equal(ours, conv2d(*inputs, activation="swish"))
+    plain, grad = F.silu(F.conv2d(*(tensor.double() for tensor in inputs), padding=1)), torch.randn(ours.shape)
+    assert max(map(relative_error, *(torch.autograd.grad(y, leaves, grad) for y in (ours, plain)))) < 1e-5
+
+
+def test_a_gradient_penalty_has_the_right_gradient():
+    torch.manual_seed(0)
+    x, weight = torch.randn(1, 128, 32, 33, requires_grad=True), torch.randn(128, 128, 3, 3, requires_grad=True)
+    results = []
+    for y in conv2d(x, weight), F.conv2d(x, weight, padding=1):
+        (slope,) = torch.autograd.grad(y.square().mean(), x, create_graph=True)
+        results.append(torch.autograd.grad(slope.square().sum(), (x, weight)))
+    assert max(map(relative_error, *results)) < 1e-5
+
+
+def test_torch_func_and_a_plain_sum_get_the_same_gradient():
+    torch.manual_seed(0)
+    x, weight = torch.randn(1, 128, 32, 33, requires_grad=True), torch.randn(64, 128, 3, 3)
+    (expected,) = torch.autograd.grad(conv2d(x, weight).sum(), x)
+    assert relative_error(torch.func.grad(lambda x: conv2d(x, weight).sum())(x), expected) < 1e-5
+    y, tangent = torch.func.jvp(lambda x: conv2d(x, weight), (x,), (x,))
+    assert relative_error(tangent, y) < 1e-5

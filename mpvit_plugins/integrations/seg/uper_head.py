@@ -13,7 +13,6 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from ...layers.weights import is_hooked, is_plain_conv
 from ...ops.conv import conv2d
 from ...ops.modes import is_traced
-from ...ops.onednn import is_onednn_inference
 from ...ops.upsampled_conv import upsampled_conv
 
 
@@ -63,8 +62,8 @@ def _is_plain(unit: ConvModule) -> bool:
 
 
 def _through(unit: ConvModule, x: Tensor) -> Tensor:
-    """unit(x), with `conv2d`'s faster forms for inference."""
-    if not is_onednn_inference(x) or not _is_plain(unit):
+    """unit(x), with `conv2d`'s faster forms."""
+    if not _is_plain(unit):
         return unit(x)
     return _after_conv(unit, conv2d(x, unit.conv.weight, unit.conv.bias))
 
