@@ -31,10 +31,16 @@ install() {
     export PYTHON=$ROOT/.venv/bin/python
     local stamp=$ROOT/.venv/installed-$1.toml
     if ! cmp -s "$ROOT/pyproject.toml" "$stamp"; then
-        local interpreter
-        interpreter=$(command -v "python$(<"$ROOT/.python-version")" || echo python3)
-        [[ -x $ROOT/.venv/bin/pip ]] || (cd "$ROOT" && "$interpreter" -m venv .venv)
-        (cd "$ROOT" && "$PYTHON" -m pip install -e ".[$1]")
+        local version
+        version=$(<"$ROOT/.python-version")
+        # The fallback runs outside the checkout, where pyenv gives the user's own version.
+        [[ -x $ROOT/.venv/bin/pip ]] || (cd "$ROOT" && "python$version" -m venv .venv 2>/dev/null) ||
+            (cd / && python3 -m venv "$ROOT/.venv")
+        if ! (cd "$ROOT" && "$PYTHON" -m pip install -e ".[$1]"); then
+            echo "Error: pip failed on $("$PYTHON" --version). If a package has no build for it," \
+                "install Python $version and delete $ROOT/.venv." >&2
+            exit 1
+        fi
         cp "$ROOT/pyproject.toml" "$stamp"
     fi
 }

@@ -11,7 +11,7 @@ from ..errors import ConfigError
 
 
 def is_hooked(module: nn.Module) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks)
+    return any((module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks))
 
 
 def is_plain_conv(module: nn.Module) -> bool:

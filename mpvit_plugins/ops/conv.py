@@ -1,6 +1,7 @@
 """Convolution with its activation, through oneDNN where that applies."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -69,12 +70,14 @@ class _WinogradWithGradients(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         wants_x, wants_weight, wants_bias = ctx.needs_input_grad
+        is_single = torch._C._has_storage(grad)  # Not the batch of gradients of a vectorised Jacobian.
         # With only AVX2, oneDNN's kernel gradient is up to twice as fast channels first.
         layout = torch.channels_last if HAS_AVX512 else torch.contiguous_format
-        maps, grads = (tensor.contiguous(memory_format=layout) if wants_weight else tensor for tensor in (x, grad))
+        maps, grads = (t.contiguous(memory_format=layout) if wants_weight and is_single else t for t in (x, grad))
+        convolve = conv2d if is_single else partial(F.conv2d, padding=1)
         with without_autocast(grad):
             return (
-                conv2d(grad, weight.flip(2, 3).transpose(0, 1)) if wants_x else None,
+                convolve(grad, weight.flip(2, 3).transpose(0, 1)) if wants_x else None,
                 conv2d_weight(maps, weight.shape, grads, padding=1) if wants_weight else None,
                 grad.sum((0, 2, 3)) if wants_bias else None,
             )

@@ -55,6 +55,15 @@ def test_inference_with_wide_layers():
     assert relative_error(ours(maps), theirs(maps)) < 1e-5
 
 
+@pytest.mark.parametrize("unit", ["fpn_convs.0", "fpn_convs.0.conv", "fpn_bottleneck.conv"])
+@pytest.mark.parametrize("kind", ["register_full_backward_hook", "register_full_backward_pre_hook"])
+def test_backward_hooks_fire(unit, kind):
+    head, calls = FastUPerHead(**OPTIONS), []
+    getattr(head.get_submodule(unit), kind)(lambda *_: calls.append(None))
+    head([torch.randn(2, c, 8, 8) for c in OPTIONS["in_channels"]]).sum().backward()
+    assert len(calls) == 1
+
+
 def test_trains_on_one_image():
     head = FastUPerHead(**OPTIONS)
     maps = [torch.randn(1, c, *size) for c, size in zip(OPTIONS["in_channels"], PYRAMIDS["odd"], strict=True)]

@@ -64,3 +64,16 @@ def test_torch_func_and_a_plain_sum_get_the_same_gradient():
     assert relative_error(torch.func.grad(lambda x: conv2d(x, weight).sum())(x), expected) < 1e-5
     y, tangent = torch.func.jvp(lambda x: conv2d(x, weight), (x,), (x,))
     assert relative_error(tangent, y) < 1e-5
+
+
+def test_a_batch_of_gradients_equals_each_alone():
+    torch.manual_seed(0)
+    leaves = torch.randn(1, 128, 32, 33, requires_grad=True), torch.randn(128, 128, 3, 3, requires_grad=True)
+    y, grads = conv2d(*leaves), torch.randn(2, 1, 128, 32, 33)
+
+    def backward(grad, **options):
+        return torch.autograd.grad(y, leaves, grad, retain_graph=True, **options)
+
+    expected = [torch.stack(each) for each in zip(*map(backward, grads), strict=True)]
+    for batched in backward(grads, is_grads_batched=True), torch.vmap(backward)(grads):
+        assert max(map(relative_error, batched, expected)) < 1e-5
