@@ -36,7 +36,10 @@ def joined(cfg: Config) -> Iterator[None]:
 
 def _leave() -> None:
     if is_distributed():  # Otherwise gloo's threads can abort the process as it exits.
-        largest(0)
+        # PyTorch 2.1 holds the GIL while it ends those threads, and they need it to free a tensor. A barrier keeps
+        # the last collectives' tensors alive, so holding it leaves them to this thread.
+        barrier: Any = dist.barrier(async_op=True)
+        barrier.wait()
         dist.destroy_process_group()
 
 
