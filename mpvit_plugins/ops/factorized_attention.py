@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .depthwise_conv import REACH, depthwise_conv2d
+from .modes import may_overwrite
 from .path_linear import to_map, to_tokens
 
 
@@ -29,8 +30,10 @@ def factorized_attention(bands: Sequence[Tensor], kernel: Tensor, bias: Tensor, 
     results = []
     for index, q in enumerate(queries):
         q = q.contiguous()
-        position = q * _position(values, index, kernel, bias)
-        result = torch.add(by_head(position), by_head(q) @ context, alpha=size**-0.5)
+        position = _position(values, index, kernel, bias)
+        in_place = may_overwrite(q, position) and position.is_contiguous()
+        position = by_head(torch.mul(q, position, out=position if in_place else None))
+        result = torch.add(position, by_head(q) @ context, alpha=size**-0.5, out=position if in_place else None)
         results.append(result.transpose(1, 2).reshape(q.shape))
     return results[0] if len(results) == 1 else torch.cat(results, 1)
 

@@ -23,6 +23,11 @@ def needs_grad(*tensors: Tensor | None) -> bool:
     return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
 
 
+def may_overwrite(*tensors: Tensor) -> bool:
+    """Whether a step on these can write into its own temporaries, which saves a CPU from faulting in new pages."""
+    return not (is_traced() or is_transformed() or needs_grad(*tensors))
+
+
 def is_autocasting(x: Tensor) -> bool:
     if x.device.type != "cpu":
         return torch.is_autocast_enabled()

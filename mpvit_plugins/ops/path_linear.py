@@ -11,7 +11,7 @@ from torch.autograd.function import once_differentiable
 
 from .batched_product import batched_product
 from .conv import conv2d
-from .modes import is_traced, needs_grad, without_autocast
+from .modes import is_traced, may_overwrite, needs_grad, without_autocast
 from .onednn import runs_on_onednn
 
 _CPU_SLICE = 3 * 2**20  # The MLP's hidden elements at a time. More would leave the cache and fault in new pages.
@@ -61,7 +61,9 @@ def _in_slices(mlp: Callable[[Tensor], Tensor], x: Tensor, first: tuple[Tensor, 
 def path_layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     """Layer normalisation of each path's channels; `weight` and `bias` are (paths · channels)."""
     paths, width = _paths_and_width(x)
-    return torch.addcmul(bias.view(paths, width), F.layer_norm(x, (width,), eps=eps), weight.view(paths, width))
+    y = F.layer_norm(x, (width,), eps=eps)
+    out = y if may_overwrite(y, weight, bias) else None
+    return torch.addcmul(bias.view(paths, width), y, weight.view(paths, width), out=out)
 
 
 def to_map(tokens: Tensor) -> Tensor:
