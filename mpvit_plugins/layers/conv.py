@@ -7,11 +7,12 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..ops.conv import conv2d
-from ..ops.few_pixel_conv import few_pixel_conv2d
+from ..ops.few_pixel_conv import few_pixel_conv2d, is_too_small_for_onednn
+from ..ops.gradient_layout import with_channels_last_gradient
 from ..ops.modes import is_traced
 from ..ops.norm_conv import Statistics
 from ..ops.onednn import is_onednn_inference
-from ..ops.winograd import suits_winograd
+from ..ops.trained_conv import trains_faster
 from .bricks import build_norm
 from .kept_kernels import KeepsKernels
 from .weights import is_hooked, is_plain_conv
@@ -23,6 +24,17 @@ _FUSED_ACTIVATIONS = {
     nn.ReLU: "relu",
     nn.SiLU: "swish",
 }
+
+
+def convolve(conv: nn.Module, x: Tensor) -> Tensor:
+    """conv(x). Map and kernel need one layout: the CPU is slow to rearrange either, so the smaller one gives way."""
+    if is_traced() or x.device.type != "cpu" or not isinstance(conv, nn.Conv2d):
+        return conv(x)
+    if is_plain_conv(conv) and trains_faster(x, conv.weight, conv.stride[0], conv.groups):
+        return conv2d(x, conv.weight, conv.bias, conv.stride[0])
+    if conv.kernel_size == (1, 1) or conv.weight.numel() < 2 * x.numel():
+        return conv(x)
+    return conv(x.contiguous()).contiguous(memory_format=torch.channels_last)
 
 
 class ConvNormAct(KeepsKernels):
@@ -45,8 +57,10 @@ class ConvNormAct(KeepsKernels):
         self.act = act or nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
+        if is_too_small_for_onednn(x):
+            return self.act(self.norm(self.conv(x.contiguous())))
         if not (is_onednn_inference(x) and self.can_fold()):
-            return self.act(self.norm(self._convolve(x)))
+            return self.act(with_channels_last_gradient(self.norm(convolve(self.conv, x))))
         conv, act = self.conv, self.act
         norm: Any = self.norm
         kernel, stride, groups = conv.weight, conv.stride[0], conv.groups
@@ -56,21 +70,11 @@ class ConvNormAct(KeepsKernels):
         if isinstance(norm, nn.Identity):  # After mmcv's fuse_conv_bn.
             y = conv2d(x, kernel, conv.bias, stride, groups, *activation)
         elif 4 * pixels <= len(kernel):  # The kernel outweighs the map, so scaling the map is less work.
-            return act(norm(few_pixel_conv2d(x, kernel, stride) if groups == 1 else self._convolve(x)))
+            return act(norm(few_pixel_conv2d(x, kernel, stride) if groups == 1 else convolve(conv, x)))
         else:
             statistics = Statistics(norm.running_mean, norm.running_var, norm.weight, norm.bias, norm.eps)
             y = self.kept("conv")(x, kernel, statistics, stride, groups, *activation)
         return y if fused else act(y)
-
-    def _convolve(self, x: Tensor) -> Tensor:
-        """Map and kernel need one layout. The CPU is slow to rearrange either, so the smaller one gives way."""
-        if is_traced() or x.device.type != "cpu" or not isinstance(self.conv, nn.Conv2d):
-            return self.conv(x)
-        if is_plain_conv(self.conv) and suits_winograd(x, self.conv.weight, self.conv.stride[0], self.conv.groups):
-            return conv2d(x, self.conv.weight, self.conv.bias)
-        if self.conv.kernel_size == (1, 1) or self.conv.weight.numel() < 2 * x.numel():
-            return self.conv(x)
-        return self.conv(x.contiguous()).contiguous(memory_format=torch.channels_last)
 
     def can_fold(self) -> bool:
         """Whether the norm is a fixed scale and shift, and nobody has changed or hooked into one of the steps."""

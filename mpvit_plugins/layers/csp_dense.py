@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from .conv import convolve
 from .csp_parts import Parts
 from .csp_stage import CrossStagePartial, Widths
 from .recompute import recomputed
@@ -33,17 +34,17 @@ class DenseLayer(nn.Module):
             y = recomputed(self._whole, self, *features, random=False)
         else:  # The repeat stops once it has the convolution's input, so no convolution runs twice.
             y = recomputed(self._squeezed, self.norm, *features, random=False)
-            y = self.grow(self.squeeze.act(self.squeeze.norm(y)))
+            y = convolve(self.grow, self.squeeze.act(self.squeeze.norm(y)))
         return y if self.drop_path is None else self.drop_path(y)
 
     def _joined(self, features: Sequence[Tensor]) -> Tensor:
         return self.act(self.norm(torch.cat(list(features), 1)))
 
     def _squeezed(self, *features: Tensor) -> Tensor:
-        return self.squeeze.conv(self._joined(features))
+        return convolve(self.squeeze.conv, self._joined(features))
 
     def _whole(self, *features: Tensor) -> Tensor:
-        return self.grow(self.squeeze(self._joined(features)))
+        return convolve(self.grow, self.squeeze(self._joined(features)))
 
 
 class DenseBlock(nn.ModuleList):

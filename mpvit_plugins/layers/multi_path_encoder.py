@@ -14,13 +14,14 @@ from torch.utils.checkpoint import checkpoint
 from ..ops.conv import conv2d
 from ..ops.factorized_attention import factorized_attention
 from ..ops.modes import is_traced, without_autocast
-from ..ops.path_linear import path_layer_norm, path_linear, path_mlp, to_map, to_tokens
+from ..ops.path_linear import path_layer_norm, path_linear, path_linear_parts, path_mlp, to_map, to_tokens
 from .weights import weights_of
 
 HEADS = 8
 HEADS_BY_WINDOW = {3: 2, 5: 3, 7: 3}  # How many heads the relative position encoding gives each kernel size.
 _EPS = 1e-6
 _CPU_ELEMENTS = 2**20  # A CPU takes a larger batch or map in parts, whose temporaries stay in its cache.
+_KEEPS_ATTENTION = 160  # From this width on. Repeating it in backward costs more, for each byte saved, in wide layers.
 _FEWEST_ROWS = 16  # In a part of a map.
 _layer_norm = partial(path_layer_norm, eps=_EPS)
 
@@ -58,7 +59,10 @@ class EncoderLayer(nn.Module):
         with without_autocast(x):  # Everything runs in x's dtype, and backward repeats it in that dtype.
             x = to_tokens(conv2d(x, *position, groups=int(x.shape[1])).add_(x), self.paths)
             weights = (*_affine(self.attention_norm, x), *_affine(self.qkv, x), *relative_position)
-            x = self._add(x, path_linear(x, *_affine(self.projection, x), _attend, weights))
+            if int(x.shape[4]) < _KEEPS_ATTENTION:
+                x = self._add(x, path_linear(x, *_affine(self.projection, x), _attend, weights))
+            else:
+                x = self._add(x, path_linear(_attend(x, *weights, kept=True), *_affine(self.projection, x)))
             first, second = _affine(self.expand, x), _affine(self.contract, x)
             return to_map(self._add(x, path_mlp(x, first, second, _layer_norm, _affine(self.mlp_norm, x))))
 
@@ -110,9 +114,14 @@ class MultiPathEncoder(nn.Module):
         return kernel.to(like.dtype), torch.cat(biases, 1).view(-1).to(like.dtype)
 
 
-def _attend(x: Tensor, *weights: Tensor) -> Tensor:
+def _attend(x: Tensor, *weights: Tensor, kept: bool = False) -> Tensor:
+    """Where backward keeps this step, rather than repeats it, it repeats only the norm."""
     norm_weight, norm_bias, qkv_weight, qkv_bias, kernel, kernel_bias = weights
-    qkv = [path_linear(_layer_norm(band, norm_weight, norm_bias), qkv_weight, qkv_bias) for band in _bands(x)]
+    linear, norm = (qkv_weight, qkv_bias), (norm_weight, norm_bias)
+    if kept:
+        qkv = [path_linear_parts(3, band, *linear, _layer_norm, norm) for band in _bands(x)]
+    else:
+        qkv = [path_linear_parts(3, _layer_norm(band, *norm), *linear) for band in _bands(x)]
     return factorized_attention(qkv, kernel, kernel_bias, HEADS)
 
 

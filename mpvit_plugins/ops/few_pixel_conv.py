@@ -5,9 +5,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .conv import conv2d
+from .modes import is_traced
+from .onednn import HAS_AVX512
 
 _SMALL_KERNEL = 2**18
 _SMALL_MAP = 20480  # Up to here, PyTorch keeps one image away from oneDNN.
+
+
+def is_too_small_for_onednn(x: Tensor) -> bool:
+    """Whether PyTorch's own matrix product is the fastest way to convolve `x`, as it is with only AVX2."""
+    return not (HAS_AVX512 or is_traced()) and x.is_cpu and x.shape[0] == 1 and x.numel() <= _SMALL_MAP
 
 
 def few_pixel_conv2d(x: Tensor, kernel: Tensor, stride: int) -> Tensor:

@@ -17,6 +17,11 @@ def is_transformed() -> bool:
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
+def is_single(grad: Tensor) -> bool:
+    """Whether this is one gradient, not the batch of them in a vectorised Jacobian."""
+    return torch._C._has_storage(grad)
+
+
 def needs_grad(*tensors: Tensor | None) -> bool:
     if forward_ad._current_level >= 0:  # Any tensor may have a tangent, which oneDNN's operators would drop.
         return True

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -12,10 +13,11 @@ from torch.autograd.function import once_differentiable
 from .batched_product import batched_product
 from .conv import conv2d
 from .modes import is_traced, may_overwrite, needs_grad, without_autocast
-from .onednn import runs_on_onednn
+from .onednn import HAS_AVX512, runs_on_onednn
 
 _CPU_SLICE = 3 * 2**20  # The MLP's hidden elements at a time. More would leave the cache and fault in new pages.
-_CPU_TOKENS = 2048  # Likewise, for the transposed copies of a weight gradient.
+_FEWEST_SLICE_TOKENS = 768  # To pay for rearranging the weights.
+_CPU_TOKENS = 2048  # At a time, for the transposed copies of a weight gradient.
 _FEW_TOKENS = 48  # Up to here, oneDNN would take longer to rearrange the weights than to multiply.
 
 
@@ -31,9 +33,21 @@ def path_linear(
     `weight` is (paths · out, in) and `bias` is (paths · out). Backward keeps only `x` and runs `prepare` again,
     so `prepare` must be deterministic, and take every tensor that it needs as an argument.
     """
+    return path_linear_parts(1, x, weight, bias, prepare, arguments)[0]
+
+
+def path_linear_parts(
+    parts: int,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    prepare: Callable[..., Tensor] | None = None,
+    arguments: tuple[Tensor, ...] = (),
+) -> tuple[Tensor, ...]:
+    """path_linear(...).chunk(parts, -1). Several parts are each contiguous."""
     if needs_grad(x, weight, bias, *arguments) and not is_traced():
-        return _Recomputing.apply(prepare, weight, bias, x, *arguments)
-    return _product(prepare(x, *arguments) if prepare else x, weight, bias)
+        return _Recomputing.apply(parts, prepare, weight, bias, x, *arguments)
+    return _products(parts, prepare(x, *arguments) if prepare else x, weight, bias)
 
 
 def path_mlp(
@@ -46,13 +60,14 @@ def path_mlp(
     """path_linear(gelu(path_linear(x, *first, prepare, arguments)), *second)"""
     if needs_grad(x, *first, *second, *arguments):
         return _in_slices(lambda x: path_linear(path_linear(x, *first, prepare, arguments), *second, F.gelu), x, first)
-    return _in_slices(lambda x: _product(_product(prepare(x, *arguments), *first, gelu=True), *second), x, first)
+    return _in_slices(lambda x: _product(_product(x, *first, gelu=True), *second), prepare(x, *arguments), first)
 
 
 def _in_slices(mlp: Callable[[Tensor], Tensor], x: Tensor, first: tuple[Tensor, Tensor]) -> Tensor:
     if x.device.type != "cpu" or is_traced():
         return mlp(x)
-    count = -(-x.shape[:3].numel() // max(_CPU_SLICE // len(first[0]), 1024))
+    tokens = x.shape[:3].numel()
+    count = min(-(-tokens * len(first[0]) // _CPU_SLICE), tokens // _FEWEST_SLICE_TOKENS)
     if count <= 1:
         return mlp(x)
     return torch.cat([mlp(part) for part in x.reshape(1, 1, -1, *x.shape[3:]).chunk(count, 2)], 2).view(x.shape)
@@ -61,7 +76,9 @@ def _in_slices(mlp: Callable[[Tensor], Tensor], x: Tensor, first: tuple[Tensor, 
 def path_layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     """Layer normalisation of each path's channels; `weight` and `bias` are (paths · channels)."""
     paths, width = _paths_and_width(x)
-    y = F.layer_norm(x, (width,), eps=eps)
+    is_faster_scaled = x.is_cpu and x.dtype == torch.float32 and not is_traced()  # Only that form is vectorised.
+    one, zero = (torch.from_numpy(np.full(width, n, np.float32)) if is_faster_scaled else None for n in (1, 0))
+    y = F.layer_norm(x, (width,), one, zero, eps)
     out = y if may_overwrite(y, weight, bias) else None
     return torch.addcmul(bias.view(paths, width), y, weight.view(paths, width), out=out)
 
@@ -99,6 +116,19 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor, gelu: bool = False) -> Ten
     return (F.gelu(y) if gelu else y).transpose(0, 1).unflatten(0, x.shape[:3])
 
 
+def _products(parts: int, x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
+    """To part the outputs, it copies the smaller of the weights and the result. A GPU wants the fewer launches."""
+    paths, width = _paths_and_width(x)
+    if parts == 1:
+        return (_product(x, weight, bias),)
+    if is_traced() or not _as_convolution(x) or x.shape[:3].numel() <= width:
+        y = _product(x, weight, bias)
+        return y.reshape(*y.shape[:4], parts, int(y.shape[4]) // parts).permute(4, 0, 1, 2, 3, 5).contiguous().unbind(0)
+    weights = weight.view(paths, parts, -1, width).transpose(0, 1).reshape(parts, -1, width)
+    biases = bias.view(paths, parts, -1).transpose(0, 1).reshape(parts, -1)
+    return tuple(_product(x, *part).contiguous() for part in zip(weights, biases, strict=True))
+
+
 def _input_gradient(grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
     """grad · weight for each path."""
     paths, width = _paths_and_width(x)
@@ -114,6 +144,11 @@ def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
     """gradᵀ x for each path."""
     if not _as_convolution(grad) or grad.dtype != torch.float32:
         return (_by_path(grad).mT @ _by_path(x)).flatten(0, 1)
+    if not HAS_AVX512:  # `bmm` would give each thread whole paths.
+        total = grad.new_empty(*grad.shape[3:], x.shape[4])
+        for left, right, out in zip(_by_path(grad), _by_path(x), total, strict=True):
+            torch.mm(left.T, right, out=out)
+        return total.flatten(0, 1)
     wide = grad.shape[4] > x.shape[4]  # The left factor gets copied transposed, so that is the narrower one.
     count = -(-grad.shape[:3].numel() // _CPU_TOKENS)
     lefts, rights = (_by_path(tokens).chunk(count, 1) for tokens in ((x, grad) if wide else (grad, x)))
@@ -123,24 +158,25 @@ def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
 
 class _Recomputing(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, prepare: Callable[..., Tensor] | None, weight: Tensor, bias: Tensor, *inputs: Tensor) -> Any:
+    def forward(ctx: Any, parts: int, prepare: Any, weight: Tensor, bias: Tensor, *inputs: Tensor) -> Any:
         ctx.prepare = prepare
         ctx.save_for_backward(weight, *inputs)
-        return _product(prepare(*inputs) if prepare else inputs[0], weight, bias)
+        return _products(parts, prepare(*inputs) if prepare else inputs[0], weight, bias)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Any:
+    def backward(ctx: Any, *parts: Tensor) -> Any:
         weight, *saved = ctx.saved_tensors
-        _, wants_weight, wants_bias, *wanted = ctx.needs_input_grad
+        _, _, wants_weight, wants_bias, *wanted = ctx.needs_input_grad
         inputs = [tensor.detach().requires_grad_(wants) for tensor, wants in zip(saved, wanted, strict=True)]
-        with without_autocast(grad):
+        with without_autocast(weight):
+            grad = parts[0] if len(parts) == 1 else torch.cat(parts, 4)
             with torch.enable_grad():
                 hidden = ctx.prepare(*inputs) if ctx.prepare else inputs[0]
             grad_weight = _weight_gradient(grad, hidden) if wants_weight else None
             grad_bias = grad.sum((0, 1, 2)).flatten() if wants_bias else None
             if not any(wanted):
-                return None, grad_weight, grad_bias, *(None for _ in wanted)
+                return None, None, grad_weight, grad_bias, *(None for _ in wanted)
             grad_hidden = _input_gradient(grad, hidden, weight)
             grads = iter(torch.autograd.grad(hidden, [t for t in inputs if t.requires_grad], grad_hidden))
-        return None, grad_weight, grad_bias, *(next(grads) if wants else None for wants in wanted)
+        return None, None, grad_weight, grad_bias, *(next(grads) if wants else None for wants in wanted)

@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import FlopCounterMode
 
 from mpvit_plugins.engine.cost import measure
 from mpvit_plugins.layers.csp_dense import dense_stages
@@ -16,15 +17,14 @@ def block(channels, growth, depth, fusion):
 
 
 class Watcher(TorchDispatchMode):
-    """Follows the bytes that operators' results hold, and counts convolutions."""
+    """Follows the bytes that operators' results hold."""
 
     def __init__(self):
         super().__init__()
-        self.live, self.peak, self.convolutions = {}, 0, 0
+        self.live, self.peak = {}, 0
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         result = operator(*args, **(kwargs or {}))
-        self.convolutions += operator is torch.ops.aten.convolution.default
         for tensor in result if isinstance(result, tuple | list) else [result]:
             if isinstance(tensor, torch.Tensor):
                 self.live[StorageWeakRef(tensor.untyped_storage())] = tensor.untyped_storage().nbytes()
@@ -42,12 +42,20 @@ def test_cio_equals_the_papers_formulas(c, d, m):
     assert partial == (c * m + (m * m + m) * d) / 2
 
 
-def test_peak_training_memory_is_linear_in_depth_and_no_convolution_repeats():
+def test_peak_training_memory_is_linear_in_depth():
     peaks = {}
     for depth in (16, 32, 64):
         stage, x = block(8, 4, depth, "both"), torch.rand(2, 8, 24, 24, requires_grad=True)
         with Watcher() as watcher:
             stage(x).sum().backward()
-        assert watcher.convolutions == 2 * depth
         peaks[depth] = watcher.peak
     assert peaks[64] - peaks[32] == pytest.approx(2 * (peaks[32] - peaks[16]), rel=0.01)
+
+
+def test_backward_repeats_no_convolution():
+    stage, x = block(32, 4, 3, "both"), torch.rand(2, 32, 24, 24, requires_grad=True)
+    with FlopCounterMode(display=False) as counter:
+        y = stage(x)
+        forward = counter.get_total_flops()
+        y.sum().backward()
+    assert counter.get_total_flops() == 3 * forward > 0

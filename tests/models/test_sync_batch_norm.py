@@ -6,6 +6,7 @@ import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
 from mpvit_plugins import CSPNet, MPViT
+from mpvit_plugins.engine.ranks import _leave
 
 from ..csp_helpers import SMALL
 from ..tiny import ARCH
@@ -30,7 +31,7 @@ def compare(rank, rendezvous):
             step(whole, x)
             torch.testing.assert_close(shared.state_dict(), whole.state_dict())
             torch.testing.assert_close(*({k: p.grad for k, p in m.named_parameters()} for m in (shared, whole)))
-    dist.destroy_process_group()
+    _leave()
 
 
 @pytest.mark.gpu

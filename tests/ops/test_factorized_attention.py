@@ -5,29 +5,39 @@ import torch.nn.functional as F
 from mpvit_plugins.ops.factorized_attention import _context, factorized_attention
 
 
-def inputs():
-    shapes = [(2, 10, 2, 2, 3 * 4), (8, 1, 7, 7), (8,)]
-    return [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+@pytest.fixture(params=[1, 1000], ids=["in place", "batched"])
+def either_product(request, monkeypatch):
+    monkeypatch.setattr("mpvit_plugins.ops.head_products._MANY_TOKENS", request.param)
+
+
+def inputs(channels, device="cpu"):
+    shapes = [(3, 2, 10, 2, 2, channels), (2 * channels, 1, 7, 7), (2 * channels,)]
+    return [torch.randn(shape, dtype=torch.float64, device=device, requires_grad=True) for shape in shapes]
+
+
+def attend(qkv, kernel, bias, bands, heads):
+    return factorized_attention([band.contiguous() for band in qkv.tensor_split(bands, 2)], kernel, bias, heads)
 
 
 @pytest.mark.parametrize("bands", [1, 2, 3])
-def test_equals_the_formula(bands):
-    qkv, kernel, bias = inputs()
-    q, k, v = (part.reshape(2, 20, 4, 2) for part in qkv.chunk(3, -1))  # (N, tokens, paths · heads, d)
-    content = torch.einsum("nlgd,nmgd,nmge->nlge", q, k.softmax(1), v) * 2**-0.5
-    local = F.conv2d(v.reshape(2, 10, 2, 8).permute(0, 3, 1, 2), kernel, bias, padding=3, groups=8)
-    expected = content + q * local.permute(0, 2, 3, 1).reshape(q.shape)
-    actual = factorized_attention(qkv.tensor_split(bands, 1), kernel, bias, 2)
-    torch.testing.assert_close(actual, expected.reshape(2, 10, 2, 2, 4))
+@pytest.mark.parametrize(("heads", "size"), [(2, 2), (4, 3), (3, 2), (2, 9)])
+def test_outputs_and_gradients_equal_the_formula(bands, heads, size, either_product, device):
+    leaves = qkv, kernel, bias = inputs(heads * size, device)
+    q, k, v = qkv.view(3, 2, 20, 2 * heads, size)
+    content = torch.einsum("nlgd,nmgd,nmge->nlge", q, k.softmax(1), v) * size**-0.5
+    local = F.conv2d(v.reshape(2, 10, 2, -1).permute(0, 3, 1, 2), kernel, bias, padding=3, groups=len(bias))
+    expected = (content + q * local.permute(0, 2, 3, 1).reshape(q.shape)).reshape(qkv.shape[1:])
+    actual, grad = attend(*leaves, bands, heads), torch.randn_like(expected)
+    torch.testing.assert_close(*([y, *torch.autograd.grad(y, leaves, grad)] for y in (actual, expected)))
+    with torch.no_grad():
+        torch.testing.assert_close(attend(*leaves, bands, heads), expected)
 
 
 @pytest.mark.parametrize("bands", [1, 3])
-def test_gradients(bands):
-    assert torch.autograd.gradcheck(
-        lambda qkv, *conv: factorized_attention(qkv.tensor_split(bands, 1), *conv, 2), inputs()
-    )
+def test_gradcheck(bands, either_product):
+    assert torch.autograd.gradcheck(lambda *leaves: attend(*leaves, bands, 2), inputs(4), fast_mode=True)
 
 
 def test_fp16_keeps_its_precision_on_a_large_flat_picture(device):
-    keys = torch.zeros(1, 700_000, 1, 1, 2, dtype=torch.float16, device=device)
-    assert (_context(keys, keys.view(1, 1, -1, 2) + 3) - 3).abs().max() < 0.01
+    keys = torch.zeros(1, 700, 1000, 1, 2, dtype=torch.float16, device=device)
+    assert (_context(keys, keys + 3, 2) - 3).abs().max() < 0.01

@@ -2,7 +2,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from mpvit_plugins.ops.path_linear import path_layer_norm, path_linear
+from mpvit_plugins.ops.path_linear import path_layer_norm, path_linear, path_linear_parts
+
+from ..helpers import relative_error
 
 
 def test_equals_one_linear_layer_for_each_path():
@@ -20,3 +22,16 @@ def test_gradients_through_the_recomputed_input(wanted):
         return path_linear(x, weight, bias, lambda *inputs: path_layer_norm(*inputs, 1e-6), norm)
 
     assert torch.autograd.gradcheck(function, inputs)
+
+
+@pytest.mark.parametrize("avx512", [False, True])
+@pytest.mark.parametrize("shape", [(1, 2, 3, 3, 8), (2, 9, 7, 3, 8), (1, 7, 8, 2, 64)], ids=str)
+def test_parts_equal_the_chunks_of_the_whole(shape, avx512, monkeypatch):
+    monkeypatch.setattr("mpvit_plugins.ops.path_linear.HAS_AVX512", avx512)
+    paths, width = shape[3:]
+    leaves = x, weight, bias = [torch.randn(s, requires_grad=True) for s in (shape, (paths * 12, width), (paths * 12,))]
+    parts, grads = path_linear_parts(3, *leaves), torch.randn(3, *shape[:4], 4).unbind()
+    chunks = (torch.einsum("nhwpc,poc->nhwpo", x, weight.view(paths, 12, width)) + bias.view(paths, 12)).chunk(3, -1)
+    assert all(part.is_contiguous() for part in parts)
+    ours, plain = ([*y, *torch.autograd.grad(y, leaves, grads)] for y in (parts, chunks))
+    assert max(map(relative_error, ours, plain)) < 1e-5

@@ -36,7 +36,7 @@ def test_conv2d_uses_it_for_wide_layers_with_little_rounding():
 @pytest.mark.parametrize("wanted", [(0, 1, 2), (0,), (1,), (2,)])
 @pytest.mark.parametrize("out", [64, 128])
 def test_gradients_equal_the_plain_convolutions(out, wanted, avx512, monkeypatch):
-    monkeypatch.setattr("mpvit_plugins.ops.conv.HAS_AVX512", avx512)
+    monkeypatch.setattr("mpvit_plugins.ops.trained_conv.HAS_AVX512", avx512)
     torch.manual_seed(0)
     inputs = torch.randn(2, 128, 21, 26), torch.randn(out, 128, 3, 3) / 34, torch.randn(out)
     leaves = [inputs[index].requires_grad_() for index in wanted]
