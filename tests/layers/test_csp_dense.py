@@ -26,7 +26,7 @@ class Watcher(TorchDispatchMode):
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         result = operator(*args, **(kwargs or {}))
         for tensor in result if isinstance(result, tuple | list) else [result]:
-            if isinstance(tensor, torch.Tensor):
+            if isinstance(tensor, torch.Tensor) and not operator.is_view:  # A view can be of a weight.
                 self.live[StorageWeakRef(tensor.untyped_storage())] = tensor.untyped_storage().nbytes()
         self.live = {storage: size for storage, size in self.live.items() if not storage.expired()}
         self.peak = max(self.peak, sum(self.live.values()))
