@@ -4,7 +4,6 @@ Every parameter is the paths' own parameters, joined along the first axis. Token
 """
 
 from collections.abc import Sequence
-from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +13,8 @@ from torch.utils.checkpoint import checkpoint
 from ..ops.conv import conv2d
 from ..ops.factorized_attention import factorized_attention
 from ..ops.modes import is_traced, without_autocast
-from ..ops.path_linear import path_layer_norm, path_linear, path_linear_parts, path_mlp, to_map, to_tokens
+from ..ops.path_linear import path_linear, path_linear_parts, path_mlp, to_map, to_tokens
+from ..ops.repeatable import PathNorm, Repeatable
 from .weights import weights_of
 
 HEADS = 8
@@ -23,7 +23,7 @@ _EPS = 1e-6
 _CPU_ELEMENTS = 2**20  # A CPU takes a larger batch or map in parts, whose temporaries stay in its cache.
 _KEEPS_ATTENTION = 160  # From this width on. Repeating it in backward costs more, for each byte saved, in wide layers.
 _FEWEST_ROWS = 16  # In a part of a map.
-_layer_norm = partial(path_layer_norm, eps=_EPS)
+_NORM = PathNorm(_EPS)
 
 Affine = tuple[Tensor, Tensor]  # weight, bias
 
@@ -38,7 +38,7 @@ class PathLinear(nn.Module):
 
 
 class PathLayerNorm(nn.GroupNorm):
-    """Holds the weights for `path_layer_norm`. As a GroupNorm, which it equals, it obeys `norm_decay_mult`."""
+    """Holds the weights for `PathNorm`. As a GroupNorm, which it equals, it obeys `norm_decay_mult`."""
 
     def __init__(self, paths: int, width: int) -> None:
         super().__init__(paths, paths * width, _EPS)
@@ -60,11 +60,11 @@ class EncoderLayer(nn.Module):
             x = to_tokens(conv2d(x, *position, groups=int(x.shape[1])).add_(x), self.paths)
             weights = (*_affine(self.attention_norm, x), *_affine(self.qkv, x), *relative_position)
             if int(x.shape[4]) < _KEEPS_ATTENTION:
-                x = self._add(x, path_linear(x, *_affine(self.projection, x), _attend, weights))
+                x = self._add(x, path_linear(x, *_affine(self.projection, x), _ATTENTION, weights))
             else:
                 x = self._add(x, path_linear(_attend(x, *weights, kept=True), *_affine(self.projection, x)))
             first, second = _affine(self.expand, x), _affine(self.contract, x)
-            return to_map(self._add(x, path_mlp(x, first, second, _layer_norm, _affine(self.mlp_norm, x))))
+            return to_map(self._add(x, path_mlp(x, first, second, _NORM, _affine(self.mlp_norm, x))))
 
     def _add(self, x: Tensor, branch: Tensor) -> Tensor:
         if not (self.training and self.drop_path_rate):
@@ -119,10 +119,13 @@ def _attend(x: Tensor, *weights: Tensor, kept: bool = False) -> Tensor:
     norm_weight, norm_bias, qkv_weight, qkv_bias, kernel, kernel_bias = weights
     linear, norm = (qkv_weight, qkv_bias), (norm_weight, norm_bias)
     if kept:
-        qkv = [path_linear_parts(3, band, *linear, _layer_norm, norm) for band in _bands(x)]
+        qkv = [path_linear_parts(3, band, *linear, _NORM, norm) for band in _bands(x)]
     else:
-        qkv = [path_linear_parts(3, _layer_norm(band, *norm), *linear) for band in _bands(x)]
+        qkv = [path_linear_parts(3, _NORM.function(band, *norm), *linear) for band in _bands(x)]
     return factorized_attention(qkv, kernel, kernel_bias, HEADS)
+
+
+_ATTENTION = Repeatable(_attend)
 
 
 def _bands(x: Tensor) -> Sequence[Tensor]:

@@ -1,10 +1,9 @@
 """Linear layers of several parallel paths as one operation, on tokens shaped (N, H, W, paths, channels)."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -14,7 +13,9 @@ from .batched_product import batched_product
 from .conv import conv2d
 from .modes import is_traced, may_overwrite, needs_grad, without_autocast
 from .onednn import HAS_AVX512, runs_on_onednn
+from .repeatable import Gelu, Repeatable
 
+_GELU = Gelu()
 _CPU_SLICE = 3 * 2**20  # The MLP's hidden elements at a time. More would leave the cache and fault in new pages.
 _FEWEST_SLICE_TOKENS = 768  # To pay for rearranging the weights.
 _CPU_TOKENS = 2048  # At a time, for the transposed copies of a weight gradient.
@@ -25,13 +26,12 @@ def path_linear(
     x: Tensor,
     weight: Tensor,
     bias: Tensor,
-    prepare: Callable[..., Tensor] | None = None,
+    prepare: Repeatable | None = None,
     arguments: tuple[Tensor, ...] = (),
 ) -> Tensor:
     """y[..., p, :] = F.linear(h[..., p, :], weight[p], bias[p]), where h = prepare(x, *arguments), or x.
 
-    `weight` is (paths · out, in) and `bias` is (paths · out). Backward keeps only `x` and runs `prepare` again,
-    so `prepare` must be deterministic, and take every tensor that it needs as an argument.
+    `weight` is (paths · out, in) and `bias` is (paths · out). Backward keeps only `x` and runs `prepare` again.
     """
     return path_linear_parts(1, x, weight, bias, prepare, arguments)[0]
 
@@ -41,26 +41,27 @@ def path_linear_parts(
     x: Tensor,
     weight: Tensor,
     bias: Tensor,
-    prepare: Callable[..., Tensor] | None = None,
+    prepare: Repeatable | None = None,
     arguments: tuple[Tensor, ...] = (),
 ) -> tuple[Tensor, ...]:
     """path_linear(...).chunk(parts, -1). Several parts are each contiguous."""
     if needs_grad(x, weight, bias, *arguments) and not is_traced():
         return _Recomputing.apply(parts, prepare, weight, bias, x, *arguments)
-    return _products(parts, prepare(x, *arguments) if prepare else x, weight, bias)
+    return _products(parts, prepare.function(x, *arguments) if prepare else x, weight, bias)
 
 
 def path_mlp(
     x: Tensor,
     first: tuple[Tensor, Tensor],
     second: tuple[Tensor, Tensor],
-    prepare: Callable[..., Tensor],
+    prepare: Repeatable,
     arguments: tuple[Tensor, ...],
 ) -> Tensor:
     """path_linear(gelu(path_linear(x, *first, prepare, arguments)), *second)"""
     if needs_grad(x, *first, *second, *arguments):
-        return _in_slices(lambda x: path_linear(path_linear(x, *first, prepare, arguments), *second, F.gelu), x, first)
-    return _in_slices(lambda x: _product(_product(x, *first, gelu=True), *second), prepare(x, *arguments), first)
+        return _in_slices(lambda x: path_linear(path_linear(x, *first, prepare, arguments), *second, _GELU), x, first)
+    prepared = prepare.function(x, *arguments)
+    return _in_slices(lambda x: _product(_product(x, *first, gelu=True), *second), prepared, first)
 
 
 def _in_slices(mlp: Callable[[Tensor], Tensor], x: Tensor, first: tuple[Tensor, Tensor]) -> Tensor:
@@ -71,16 +72,6 @@ def _in_slices(mlp: Callable[[Tensor], Tensor], x: Tensor, first: tuple[Tensor, 
     if count <= 1:
         return mlp(x)
     return torch.cat([mlp(part) for part in x.reshape(1, 1, -1, *x.shape[3:]).chunk(count, 2)], 2).view(x.shape)
-
-
-def path_layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-    """Layer normalisation of each path's channels; `weight` and `bias` are (paths · channels)."""
-    paths, width = _paths_and_width(x)
-    is_faster_scaled = x.is_cpu and x.dtype == torch.float32 and not is_traced()  # Only that form is vectorised.
-    one, zero = (torch.from_numpy(np.full(width, n, np.float32)) if is_faster_scaled else None for n in (1, 0))
-    y = F.layer_norm(x, (width,), one, zero, eps)
-    out = y if may_overwrite(y, weight, bias) else None
-    return torch.addcmul(bias.view(paths, width), y, weight.view(paths, width), out=out)
 
 
 def to_map(tokens: Tensor) -> Tensor:
@@ -111,9 +102,18 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor, gelu: bool = False) -> Ten
     if _as_convolution(x):
         y = conv2d(to_map(x), weight[:, :, None, None], bias, groups=paths, activation="gelu" if gelu else "none")
         return to_tokens(y, paths)
-    matrices = weight.view(paths, -1, width).transpose(1, 2)
-    y = torch.baddbmm(bias.view(paths, 1, -1), _by_path(x), matrices)
-    return (F.gelu(y) if gelu else y).transpose(0, 1).unflatten(0, x.shape[:3])
+    y = _times(x, weight.view(paths, -1, width).transpose(1, 2), bias.view(paths, 1, -1))
+    return F.gelu(y) if gelu else y
+
+
+def _times(x: Tensor, matrices: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x · matrix + bias for each path, written straight into the tokens' layout where that is allowed."""
+    product: Any = torch.bmm if bias is None else partial(torch.baddbmm, bias)
+    if not may_overwrite(x, matrices):
+        return product(_by_path(x), matrices).transpose(0, 1).unflatten(0, x.shape[:3])
+    y = x.new_empty(*x.shape[:4], matrices.shape[2])
+    product(_by_path(x), matrices, out=_by_path(y))
+    return y
 
 
 def _products(parts: int, x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
@@ -133,7 +133,7 @@ def _input_gradient(grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
     """grad · weight for each path."""
     paths, width = _paths_and_width(x)
     if not _as_convolution(x):
-        return (_by_path(grad) @ weight.view(paths, -1, width)).transpose(0, 1).unflatten(0, x.shape[:3])
+        return _times(grad, weight.view(paths, -1, width))
     # `torch.nn.grad.conv2d_input` would fill a stand-in for x.
     operands, geometry = (to_map(grad), to_map(x), weight[:, :, None, None]), ([1, 1], [0, 0], [1, 1], False, [0, 0])
     result = torch.ops.aten.convolution_backward(*operands, None, *geometry, paths, [True, False, False])[0]
@@ -161,22 +161,17 @@ class _Recomputing(torch.autograd.Function):
     def forward(ctx: Any, parts: int, prepare: Any, weight: Tensor, bias: Tensor, *inputs: Tensor) -> Any:
         ctx.prepare = prepare
         ctx.save_for_backward(weight, *inputs)
-        return _products(parts, prepare(*inputs) if prepare else inputs[0], weight, bias)
+        return _products(parts, prepare.function(*inputs) if prepare else inputs[0], weight, bias)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *parts: Tensor) -> Any:
-        weight, *saved = ctx.saved_tensors
+        weight, *inputs = ctx.saved_tensors
         _, _, wants_weight, wants_bias, *wanted = ctx.needs_input_grad
-        inputs = [tensor.detach().requires_grad_(wants) for tensor, wants in zip(saved, wanted, strict=True)]
         with without_autocast(weight):
             grad = parts[0] if len(parts) == 1 else torch.cat(parts, 4)
-            with torch.enable_grad():
-                hidden = ctx.prepare(*inputs) if ctx.prepare else inputs[0]
+            hidden, pullback = ctx.prepare.repeat(inputs, wanted) if ctx.prepare else (inputs[0], lambda grad: [grad])
             grad_weight = _weight_gradient(grad, hidden) if wants_weight else None
             grad_bias = grad.sum((0, 1, 2)).flatten() if wants_bias else None
-            if not any(wanted):
-                return None, None, grad_weight, grad_bias, *(None for _ in wanted)
-            grad_hidden = _input_gradient(grad, hidden, weight)
-            grads = iter(torch.autograd.grad(hidden, [t for t in inputs if t.requires_grad], grad_hidden))
-        return None, None, grad_weight, grad_bias, *(next(grads) if wants else None for wants in wanted)
+            grads = pullback(_input_gradient(grad, hidden, weight)) if any(wanted) else [None] * len(wanted)
+        return None, None, grad_weight, grad_bias, *grads

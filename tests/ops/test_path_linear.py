@@ -2,7 +2,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from mpvit_plugins.ops.path_linear import path_layer_norm, path_linear, path_linear_parts
+from mpvit_plugins.ops.path_linear import path_linear, path_linear_parts
+from mpvit_plugins.ops.repeatable import Gelu, PathNorm, Repeatable
 
 from ..helpers import relative_error
 
@@ -14,12 +15,14 @@ def test_equals_one_linear_layer_for_each_path():
 
 
 @pytest.mark.parametrize("wanted", [(1, 1, 1, 1, 1), (0, 1, 0, 0, 0), (1, 0, 0, 0, 0), (0, 0, 1, 0, 1)], ids=str)
-def test_gradients_through_the_recomputed_input(wanted):
+@pytest.mark.parametrize("norm", [PathNorm(1e-6), Repeatable(PathNorm(1e-6).function)], ids=["by hand", "autograd"])
+def test_gradients_through_the_recomputed_input(wanted, norm):
     shapes = [(1, 2, 3, 2, 4), (6, 4), (6,), (8,), (8,)]
     inputs = [torch.randn(s, dtype=torch.float64, requires_grad=bool(w)) for s, w in zip(shapes, wanted, strict=True)]
 
-    def function(x, weight, bias, *norm):
-        return path_linear(x, weight, bias, lambda *inputs: path_layer_norm(*inputs, 1e-6), norm)
+    def function(x, weight, bias, *affine):
+        hidden = path_linear(x, weight, bias, norm, affine)
+        return path_linear(hidden, weight[:, :3], bias, Gelu())
 
     assert torch.autograd.gradcheck(function, inputs)
 
