@@ -22,6 +22,7 @@ HEADS_BY_WINDOW = {3: 2, 5: 3, 7: 3}  # How many heads the relative position enc
 _EPS = 1e-6
 _CPU_ELEMENTS = 2**20  # A CPU takes a larger batch or map in parts, whose temporaries stay in its cache.
 _KEEPS_ATTENTION = 160  # From this width on. Repeating it in backward costs more, for each byte saved, in wide layers.
+_FEWEST_TOKENS = 2048  # In a part of a batch, to pay for reading the weights and adding up their gradients.
 _FEWEST_ROWS = 16  # In a part of a map.
 _NORM = PathNorm(_EPS)
 
@@ -88,9 +89,9 @@ class MultiPathEncoder(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         position, relative_position = _affine(self.position, x), self._joined_windows(x)
-        if is_traced() or x.device.type != "cpu" or len(x) == 1 or x.numel() <= _CPU_ELEMENTS:
+        images = None if is_traced() or not x.is_cpu else _images_at_once(x)
+        if images is None or images >= len(x):
             return self._encode(x, position, relative_position)
-        images = max(_CPU_ELEMENTS // x.shape[1:].numel(), 1)
         return torch.cat([self._encode(part, position, relative_position) for part in x.split(images)])
 
     def _encode(self, x: Tensor, position: Affine, relative_position: Affine) -> Tensor:
@@ -126,6 +127,10 @@ def _attend(x: Tensor, *weights: Tensor, kept: bool = False) -> Tensor:
 
 
 _ATTENTION = Repeatable(_attend)
+
+
+def _images_at_once(x: Tensor) -> int:
+    return max(_CPU_ELEMENTS // x.shape[1:].numel(), -(-_FEWEST_TOKENS // x.shape[2:].numel()))
 
 
 def _bands(x: Tensor) -> Sequence[Tensor]:

@@ -15,7 +15,7 @@ from .mpvit import inference, pair, training
 
 PRODUCTS = "Linear layers and dense convolutions, with GELU"
 DEPTHWISE, HEADS, NORMS = "Depthwise convolutions", "Attention's products", "Softmax, norms and Hardswish"
-REST = "Copies, sums and Python"
+SUMS, REST = "Residual sums and other elementwise steps", "Copies and Python"
 WIDEST_HEAD = 36
 
 
@@ -28,6 +28,8 @@ def kind_of(event):
         return HEADS if shapes[-1][-1] <= WIDEST_HEAD else PRODUCTS
     if "gelu" in name or "linear" in name:
         return PRODUCTS
+    if name.rstrip("_") in ("aten::add", "aten::addcmul", "aten::mul", "aten::sum"):
+        return SUMS
     return NORMS if any(word in name for word in ("softmax", "norm", "hardswish")) else REST
 
 
@@ -52,13 +54,13 @@ def table(bench, work, calls, gigaflop, rate, repeats):
     runs = [[milliseconds_by_kind(bench, call) for call in calls] for _ in range(repeats)]
     yield f"\n| {work} | Baseline | Ours |\n| --- | ---: | ---: |"
     best = {}
-    for kind in (PRODUCTS, DEPTHWISE, HEADS, NORMS, REST):
+    for kind in (PRODUCTS, DEPTHWISE, HEADS, NORMS, SUMS, REST):
         best[kind] = [min(times[kind] for times in side) for side in zip(*runs, strict=True)]
         yield f"| {kind} | {best[kind][0]:,.0f} ms | {best[kind][1]:,.0f} ms |"
     baseline = sum(theirs for theirs, _ in best.values())
     kernels = sum(min(times) for kind, times in best.items() if kind != REST)
     yield f"| Bound from {gigaflop:.0f} GFLOP at the matrix rate | | {baseline / (1e3 * gigaflop / rate):.2f}× |"
-    yield f"| Bound from the faster kernels of each row, with no copies, sums or Python | | {baseline / kernels:.2f}× |"
+    yield f"| Bound from the faster kernels of each row, with no copies or Python | | {baseline / kernels:.2f}× |"
 
 
 def main():

@@ -1,7 +1,6 @@
 """CSPNet against timm. Run as a module, it prints the comparison in configs/cspnet/README.md."""
 
 from argparse import ArgumentParser
-from itertools import count
 
 import timm
 import torch
@@ -13,7 +12,7 @@ from mpvit_plugins.engine.cost import measure
 from mpvit_plugins.layers.csp_stage import FUSIONS
 
 from ..helpers import relative_error
-from .harness import Bench, kept_for_backward
+from .harness import Bench, changing_images, kept_for_backward
 from .mpvit import inference, training
 
 TIMM_NAMES = {
@@ -70,8 +69,7 @@ def rows(bench):
     for shape in [(1, 32, 32), (1, 224, 224), (8, 224, 224), (1, 333, 517), (1, 1620, 1620)]:
         yield infer(f"CSPDarknet53 inference, {'×'.join(map(str, shape))}", images(*shape), repeats=2)
     yield bench.growth("CSPDarknet53", model, 3, 512)
-    steps = (call // 2 * 32 for call in count())  # Each size comes twice: once for the baseline, once for us.
-    yield infer("CSPDarknet53 inference, a new size at each call", lambda: images(1, 480 + next(steps), 512))
+    yield infer("CSPDarknet53 inference, a new size at each call", changing_images(512, bench.device))
     for shape in [(8, 64, 64), (2, 320, 416)]:
         yield train(f"CSPDarknet53 forward and backward, {'×'.join(map(str, shape))}", images(*shape))
     for arch, fusion in [("resnet50", "both"), ("resnext50", "both"), ("densenet121", "none")]:

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
+from itertools import count
 from typing import NamedTuple
 
 import torch
@@ -14,6 +15,8 @@ from torch.utils._pytree import tree_flatten
 from mpvit_plugins.ops.memory import peak_memory
 
 from ..helpers import relative_error
+
+MOST_RUNS = 30
 
 
 class Row(NamedTuple):
@@ -31,6 +34,7 @@ class Bench:
     bf16: bool = False
     repeats: int = 5
     wide: bool = False  # Also other variants, and tiny, odd, huge and changing sizes.
+    budget: float = 10  # Seconds. A quick row is repeated until it has taken this long.
 
     def autocast(self):
         return torch.autocast(self.device, torch.bfloat16, enabled=self.bf16)
@@ -49,7 +53,9 @@ class Bench:
             error = max(relative_error(a, e) for a, e in zip(actual, expected, strict=True))
             assert error < (0.1 if self.bf16 else tolerance), f"{work}: the outputs differ by {error:.1e}"
             del expected, actual
-        times = [(self.seconds(baseline), self.seconds(ours)) for _ in range(repeats or self.repeats)]
+        times = []
+        while len(times) < (repeats or self.repeats) or (len(times) < MOST_RUNS and sum(map(sum, times)) < self.budget):
+            times.append((self.seconds(baseline), self.seconds(ours)))
         theirs, mine = (min(column) for column in zip(*times, strict=True))
         targets = (f"{target}×" if target else "" for target in (must, goal))
         return Row(work, f"{theirs * 1e3:,.1f} ms", f"{mine * 1e3:,.1f} ms", f"{theirs / mine:.2f}×", *targets)
@@ -82,6 +88,17 @@ def print_rows(family, bench):
     torch.manual_seed(0)
     for row in import_module(f"{__package__}.{family}").rows(bench):
         print(f"| {' | '.join(row)} |", flush=True)
+
+
+def changing_images(side, device):
+    """A function for pictures of about side² pixels. Each size comes twice: for the baseline, then for us."""
+    calls = count()
+
+    def image():
+        height = side * 3 // 4 + next(calls) // 2 * max(side // 64, 1)
+        return torch.rand(1, 3, height, side**2 // height, generator=torch.Generator().manual_seed(0)).to(device)
+
+    return image
 
 
 def kept_for_backward(function, weights):

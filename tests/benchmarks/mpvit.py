@@ -1,12 +1,10 @@
-from itertools import count
-
 import torch
 
 from mpvit_plugins import MPViT
 
 from ..helpers import parity_weights
 from ..parity import plain
-from .harness import Row, kept_for_backward, operator_calls
+from .harness import Row, changing_images, kept_for_backward, operator_calls
 
 
 def pair(arch, device):
@@ -76,16 +74,10 @@ def rows(bench):
     for shape in [(1, 32, 32), (8, 224, 224), (1, 333, 517), (1, 800, 1333), (1, 1620, 1620)]:
         yield infer(f"MPViT-S inference, {'×'.join(map(str, shape))}", images(*shape), repeats=2)
     yield bench.growth("MPViT-S", model, 3, 512)
-    calls = count()  # Each size comes twice: once for the baseline, once for us.
-    yield infer("MPViT-S inference, a new size at each call", lambda: _sized(next(calls) // 2, bench.device))
+    yield infer("MPViT-S inference, a new size at each call", changing_images(512, bench.device))
     for shape in [(2, 64, 64), (8, 224, 224), (1, 417, 611)]:
         yield train(f"MPViT-S forward and backward, {'×'.join(map(str, shape))}", images(*shape))
     for arch in ("tiny", "xsmall", "base"):
         weights, model = pair(arch, bench.device)
         yield infer(f"MPViT {arch} inference, 448×608", images(1, 448, 608), repeats=3)
         yield train(f"MPViT {arch} forward and backward, 2×320×416", images(2, 320, 416))
-
-
-def _sized(step, device):
-    generator = torch.Generator().manual_seed(step)
-    return torch.rand(1, 3, 480 + 32 * step, 672 - 32 * step, generator=generator).to(device)

@@ -1,5 +1,4 @@
 import os
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -16,7 +15,7 @@ from mpvit_plugins.ops.memory import peak_memory
 
 from ..helpers import parity_weights
 from ..parity import plain
-from .harness import Row, kept_for_backward
+from .harness import Row, changing_images, kept_for_backward
 from .mpvit import inference, training
 
 
@@ -98,8 +97,7 @@ def network_rows(bench):
             work = f"NLSN ×4 inference, {'×'.join(map(str, shape))}"
             yield bench.speed(work, *calls(images(*shape)), repeats=2)
         yield bench.growth("NLSN ×4", model, 3, 96)
-        steps = count()  # Each size comes twice: once for the baseline, once for us.
-        changing = calls(lambda: images(1, 40 + 3 * (next(steps) // 2), 50))
+        changing = calls(changing_images(48, bench.device))
         yield bench.speed("NLSN ×4 inference, a new size at each call", *changing, repeats=3)
 
 

@@ -93,7 +93,8 @@ def test_outputs_and_all_gradients_equal_the_plain_form(model, weights, shape, o
 def test_a_map_cut_into_bands_gives_the_same_outputs_and_gradients(model, monkeypatch):
     x, results = torch.rand(2, 3, 530, 40, requires_grad=True), []
     for elements in (2**30, 1):
-        monkeypatch.setattr("mpvit_plugins.layers.multi_path_encoder._CPU_ELEMENTS", elements)
+        for limit in ("_CPU_ELEMENTS", "_FEWEST_TOKENS"):
+            monkeypatch.setattr(f"mpvit_plugins.layers.multi_path_encoder.{limit}", elements)
         outputs = model(x)
         gradients = torch.autograd.grad(loss(outputs), [x, *model.parameters()])
         with torch.no_grad():
