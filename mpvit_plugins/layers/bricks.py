@@ -4,9 +4,10 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from ..errors import MissingPackageError
+from ..ops.gradient_layout import with_gradient_in_its_layout
 
 
 def mmcv_bricks() -> ModuleType:
@@ -22,4 +23,17 @@ def without_scope(cfg: dict[str, Any]) -> dict[str, Any]:
 
 
 def build_norm(norm_cfg: dict[str, Any], channels: int) -> nn.Module:
-    return mmcv_bricks().build_norm_layer(without_scope(norm_cfg), channels)[1]
+    norm = mmcv_bricks().build_norm_layer(without_scope(norm_cfg), channels)[1]
+    guard_instance_norms(norm)
+    return norm
+
+
+def guard_instance_norms(model: nn.Module) -> None:
+    """Makes it safe to send them channels-last gradients."""
+    for module in model.modules():
+        if isinstance(module, nn.InstanceNorm2d):
+            module.register_forward_hook(_guard)
+
+
+def _guard(module: nn.Module, inputs: Any, output: Tensor) -> Tensor:
+    return with_gradient_in_its_layout(output)

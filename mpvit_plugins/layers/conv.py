@@ -8,11 +8,11 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..ops.conv import conv2d
 from ..ops.few_pixel_conv import few_pixel_conv2d, is_too_small_for_onednn
-from ..ops.gradient_layout import with_channels_last_gradient
+from ..ops.gradient_layout import with_gradient_in_its_layout
 from ..ops.modes import is_traced
 from ..ops.norm_conv import Statistics
 from ..ops.onednn import is_onednn_inference
-from ..ops.trained_conv import trains_faster
+from ..ops.trained_conv import outweighs_map, trains_faster
 from .bricks import build_norm
 from .kept_kernels import KeepsKernels
 from .weights import is_hooked, is_plain_conv
@@ -27,12 +27,12 @@ _FUSED_ACTIVATIONS = {
 
 
 def convolve(conv: nn.Module, x: Tensor) -> Tensor:
-    """conv(x). Map and kernel need one layout: the CPU is slow to rearrange either, so the smaller one gives way."""
+    """conv(x), in the form and layout that are fastest on a CPU."""
     if is_traced() or x.device.type != "cpu" or not isinstance(conv, nn.Conv2d):
         return conv(x)
     if is_plain_conv(conv) and trains_faster(x, conv.weight, conv.stride[0], conv.groups):
         return conv2d(x, conv.weight, conv.bias, conv.stride[0])
-    if conv.kernel_size == (1, 1) or conv.weight.numel() < 2 * x.numel():
+    if conv.kernel_size == (1, 1) or not outweighs_map(conv.weight, x):
         return conv(x)
     return conv(x.contiguous()).contiguous(memory_format=torch.channels_last)
 
@@ -58,9 +58,9 @@ class ConvNormAct(KeepsKernels):
 
     def forward(self, x: Tensor) -> Tensor:
         if is_too_small_for_onednn(x):
-            return self.act(self.norm(self.conv(x.contiguous())))
+            return self.act(with_gradient_in_its_layout(self.norm(self.conv(x.contiguous()))))
         if not (is_onednn_inference(x) and self.can_fold()):
-            return self.act(with_channels_last_gradient(self.norm(convolve(self.conv, x))))
+            return self.act(with_gradient_in_its_layout(self.norm(convolve(self.conv, x))))
         conv, act = self.conv, self.act
         norm: Any = self.norm
         kernel, stride, groups = conv.weight, conv.stride[0], conv.groups

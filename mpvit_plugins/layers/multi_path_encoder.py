@@ -21,7 +21,7 @@ HEADS = 8
 HEADS_BY_WINDOW = {3: 2, 5: 3, 7: 3}  # How many heads the relative position encoding gives each kernel size.
 _EPS = 1e-6
 _CPU_ELEMENTS = 2**20  # A CPU takes a larger batch or map in parts, whose temporaries stay in its cache.
-_KEEPS_ATTENTION = 160  # From this width on. Repeating it in backward costs more, for each byte saved, in wide layers.
+_WIDE = 160  # Backward repeats narrower layers' attention. In wide ones, that costs too much for each byte saved.
 _FEWEST_TOKENS = 2048  # In a part of a batch, to pay for reading the weights and adding up their gradients.
 _FEWEST_ROWS = 16  # In a part of a map.
 _NORM = PathNorm(_EPS)
@@ -60,7 +60,7 @@ class EncoderLayer(nn.Module):
         with without_autocast(x):  # Everything runs in x's dtype, and backward repeats it in that dtype.
             x = to_tokens(conv2d(x, *position, groups=int(x.shape[1])).add_(x), self.paths)
             weights = (*_affine(self.attention_norm, x), *_affine(self.qkv, x), *relative_position)
-            if int(x.shape[4]) < _KEEPS_ATTENTION:
+            if int(x.shape[4]) < _WIDE:
                 x = self._add(x, path_linear(x, *_affine(self.projection, x), _ATTENTION, weights))
             else:
                 x = self._add(x, path_linear(_attend(x, *weights, kept=True), *_affine(self.projection, x)))
@@ -116,7 +116,7 @@ class MultiPathEncoder(nn.Module):
 
 
 def _attend(x: Tensor, *weights: Tensor, kept: bool = False) -> Tensor:
-    """Where backward keeps this step, rather than repeats it, it repeats only the norm."""
+    """The attention of norm(x). With `kept`, backward keeps its steps and repeats only the norm."""
     norm_weight, norm_bias, qkv_weight, qkv_bias, kernel, kernel_bias = weights
     linear, norm = (qkv_weight, qkv_bias), (norm_weight, norm_bias)
     if kept:

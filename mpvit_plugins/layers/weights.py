@@ -9,9 +9,15 @@ from torch.nn.utils.weight_norm import WeightNorm
 
 from ..errors import ConfigError
 
+_GLOBAL_HOOKS = [
+    getattr(nn.modules.module, f"_global_{kind}_hooks")
+    for kind in ("forward", "forward_pre", "backward", "backward_pre")
+]
+
 
 def is_hooked(module: nn.Module) -> bool:
-    return any((module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks))
+    own = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks
+    return any(own) or any(_GLOBAL_HOOKS)
 
 
 def is_plain_conv(module: nn.Module) -> bool:

@@ -10,9 +10,10 @@ from torch.autograd.function import once_differentiable
 from .depthwise_conv import REACH, depthwise_conv2d
 from .head_products import add_product, by_head, summed_over_tokens
 from .modes import is_traced, may_overwrite, needs_grad, without_autocast
+from .onednn import runs_on_onednn
 from .path_linear import to_map, to_tokens
 
-_NARROW_HEAD = 8  # A CPU multiplies two such heads as one in a third of the time.
+_NARROW_HEAD = 8  # A CPU multiplies two such heads as one in a third of the time. `mpvit info` counts without oneDNN.
 
 
 def factorized_attention(bands: Sequence[Sequence[Tensor]], kernel: Tensor, bias: Tensor, heads: int) -> Tensor:
@@ -23,11 +24,11 @@ def factorized_attention(bands: Sequence[Sequence[Tensor]], kernel: Tensor, bias
     """
     queries, keys, values = zip(*bands, strict=True)
     size = int(queries[0].shape[4]) // heads
-    in_pairs = size <= _NARROW_HEAD and heads % 2 == 0 and queries[0].device.type == "cpu" and not is_traced()
+    in_pairs = size <= _NARROW_HEAD and heads % 2 == 0 and not is_traced() and runs_on_onednn(queries[0])
     contexts = [_context(k, v, 2 * size if in_pairs else size) for k, v in zip(keys, values, strict=True)]
     context = _joined_context(contexts, keys)
     if in_pairs:
-        own_head = torch.eye(2, dtype=context.dtype, device=context.device).view(2, 1, 2, 1)
+        own_head = torch.eye(2, device=context.device).to(context.dtype).view(2, 1, 2, 1)
         context = (context.view(*context.shape[:2], 2, size, 2, size) * own_head).view_as(context)
     mix = _Mix.apply if needs_grad(*queries, context, kernel, bias) and not is_traced() else _mix
     results = [mix(q, _position(values, index, kernel, bias), context, size**-0.5) for index, q in enumerate(queries)]

@@ -14,7 +14,11 @@ _SMALL_MAP = 20480  # Up to here, PyTorch keeps one image away from oneDNN.
 
 def is_too_small_for_onednn(x: Tensor) -> bool:
     """Whether PyTorch's own matrix product is the fastest way to convolve `x`, as it is with only AVX2."""
-    return not (HAS_AVX512 or is_traced()) and x.is_cpu and x.shape[0] == 1 and x.numel() <= _SMALL_MAP
+    return not (HAS_AVX512 or is_traced()) and x.is_cpu and _is_one_small_map(x)
+
+
+def _is_one_small_map(x: Tensor) -> bool:
+    return x.shape[0] == 1 and x.numel() <= _SMALL_MAP
 
 
 def few_pixel_conv2d(x: Tensor, kernel: Tensor, stride: int) -> Tensor:
@@ -24,8 +28,8 @@ def few_pixel_conv2d(x: Tensor, kernel: Tensor, stride: int) -> Tensor:
     places: the kernel is read where it lies, as a map, and the image's patches are the filters.
     """
     channels, size = len(kernel), kernel.shape[-1]
-    is_slight = kernel.numel() <= _SMALL_KERNEL and x.numel() <= _SMALL_MAP
-    if len(x) == 1 and (is_slight or max(x.shape[2:]) <= stride):  # PyTorch's own matrix product starts faster.
+    is_slight = kernel.numel() <= _SMALL_KERNEL and _is_one_small_map(x)
+    if is_slight or (len(x) == 1 and max(x.shape[2:]) <= stride):  # PyTorch's own matrix product starts faster.
         return F.conv2d(x.contiguous(), kernel, None, stride, size // 2)
     patches = F.pad(x, [size // 2] * 4).unfold(2, size, stride).unfold(3, size, stride).permute(0, 2, 3, 1, 4, 5)
     n, height, width = patches.shape[:3]

@@ -1,18 +1,26 @@
-"""A CPU's BatchNorm takes five times as long backward when its gradient is a slice, or laid out unlike its input."""
+"""Keeps a gradient in the layout of its map, which a CPU's norms need.
+
+Otherwise BatchNorm takes five times as long backward, and InstanceNorm's gradient for a single image is wrong.
+"""
+
+from functools import partial
 
 import torch
 from torch import Tensor
+from torch.utils.hooks import unserializable_hook
 
 from .modes import is_single, is_traced, is_transformed
 
 
-def with_channels_last_gradient(y: Tensor) -> Tensor:
-    """y"""
-    is_eager_on_cpu = not (is_traced() or is_transformed()) and y.device.type == "cpu"
-    if is_eager_on_cpu and y.requires_grad and not y.is_contiguous():
-        y.register_hook(_channels_last)
+def with_gradient_in_its_layout(y: Tensor) -> Tensor:
+    """Returns the map `y`, with a hook that rearranges its gradient where needed."""
+    if not (is_traced() or is_transformed()) and y.is_cpu and y.requires_grad:
+        layout = torch.contiguous_format if y.is_contiguous() else torch.channels_last
+        y.register_hook(unserializable_hook(partial(_in_layout, layout)))
     return y
 
 
-def _channels_last(grad: Tensor | None) -> Tensor | None:
-    return grad.contiguous(memory_format=torch.channels_last) if grad is not None and is_single(grad) else grad
+def _in_layout(layout: torch.memory_format, grad: Tensor | None) -> Tensor | None:
+    if grad is None or (layout == torch.channels_last and not is_single(grad)):
+        return grad
+    return grad.contiguous(memory_format=layout)

@@ -9,7 +9,7 @@ _FEW_IMAGES, _MANY_TOKENS = 3, 256
 
 
 def by_head(tokens: Tensor, size: int) -> Tensor:
-    """(N, H, W, paths, C) -> (N, heads of `size` channels, H · W, size): the same memory."""
+    """(N, H, W, paths, C) -> (N, heads of `size` channels, H · W, size): a view, if they are contiguous."""
     n, height, width, paths, channels = tokens.shape
     return tokens.reshape(n, height * width, int(paths) * int(channels) // size, size).transpose(1, 2)
 

@@ -14,6 +14,7 @@ from .conv import conv2d
 from .modes import is_traced, may_overwrite, needs_grad, without_autocast
 from .onednn import HAS_AVX512, runs_on_onednn
 from .repeatable import Gelu, Repeatable
+from .trained_conv import plain_input_gradient
 
 _GELU = Gelu()
 _CPU_SLICE = 3 * 2**20  # The MLP's hidden elements at a time. More would leave the cache and fault in new pages.
@@ -44,7 +45,7 @@ def path_linear_parts(
     prepare: Repeatable | None = None,
     arguments: tuple[Tensor, ...] = (),
 ) -> tuple[Tensor, ...]:
-    """path_linear(...).chunk(parts, -1). Several parts are each contiguous."""
+    """path_linear(...).chunk(parts, -1), without a strided view when there are several parts."""
     if needs_grad(x, weight, bias, *arguments) and not is_traced():
         return _Recomputing.apply(parts, prepare, weight, bias, x, *arguments)
     return _products(parts, prepare.function(x, *arguments) if prepare else x, weight, bias)
@@ -117,7 +118,7 @@ def _times(x: Tensor, matrices: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _products(parts: int, x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
-    """To part the outputs, it copies the smaller of the weights and the result. A GPU wants the fewer launches."""
+    """oneDNN gets one product for each part of a large map. Otherwise one product and one copy are less work."""
     paths, width = _paths_and_width(x)
     if parts == 1:
         return (_product(x, weight, bias),)
@@ -134,10 +135,7 @@ def _input_gradient(grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
     paths, width = _paths_and_width(x)
     if not _as_convolution(x):
         return _times(grad, weight.view(paths, -1, width))
-    # `torch.nn.grad.conv2d_input` would fill a stand-in for x.
-    operands, geometry = (to_map(grad), to_map(x), weight[:, :, None, None]), ([1, 1], [0, 0], [1, 1], False, [0, 0])
-    result = torch.ops.aten.convolution_backward(*operands, None, *geometry, paths, [True, False, False])[0]
-    return to_tokens(result, paths)
+    return to_tokens(plain_input_gradient(to_map(x), weight[:, :, None, None], to_map(grad), 1, paths), paths)
 
 
 def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ class Gelu(Repeatable):
 
     def repeat(self, inputs: Sequence[Tensor], wanted: Sequence[bool]) -> tuple[Tensor, Pullback]:
         (x,) = inputs
-        return F.gelu(x), lambda grad: [torch.ops.aten.gelu_backward.grad_input(grad, x, grad_input=grad)]
+        return F.gelu(x), lambda grad: [torch.ops.aten.gelu_backward(grad, x)]
 
 
 class PathNorm(Repeatable):

@@ -17,17 +17,30 @@ _FEWEST_CHANNELS = 16  # Below this, copying the patches costs more than it save
 
 def trains_faster(x: Tensor, weight: Tensor, stride: int, groups: int) -> bool:
     """Whether `trained_conv2d` takes these and is the faster way."""
-    if not is_eager_float32(x, weight) or is_transformed() or groups != 1:
+    if not is_eager_float32(x, weight) or groups != 1:
         return False
     _, channels, height, width = weight.shape
+    if width > 1 and is_transformed():
+        return False
     is_square = height == width and width % 2 == 1 and (width > 1 or stride == 1)
     by_products = not HAS_AVX512 and needs_grad(weight) and is_square and channels >= _FEWEST_CHANNELS
     return by_products or suits_winograd(x, weight, stride, groups)
 
 
+def outweighs_map(weight: Tensor, x: Tensor) -> bool:
+    """Map and kernel need one layout. The CPU is slow to rearrange either, so the smaller one should give way."""
+    return weight.numel() >= 2 * x.numel()
+
+
+def plain_input_gradient(x: Tensor, weight: Tensor, grad: Tensor, stride: int, groups: int) -> Tensor:
+    """`torch.nn.grad.conv2d_input` with padding=kernel // 2, but without filling a stand-in for x."""
+    geometry = [stride, stride], [weight.shape[2] // 2] * 2, [1, 1], False, [0, 0], groups
+    return torch.ops.aten.convolution_backward(grad, x, weight, None, *geometry, [True, False, False])[0]
+
+
 def trained_conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) -> Tensor:
     """F.conv2d(x, weight, bias, stride, padding=kernel // 2)"""
-    if weight.shape[2] == 1:
+    if weight.shape[2] == stride == 1:
         return F.linear(x.permute(0, 2, 3, 1).contiguous(), weight.flatten(1), bias).permute(0, 3, 1, 2)
     return _WithGradients.apply(x, weight, bias, stride)
 
@@ -56,16 +69,13 @@ class _WithGradients(torch.autograd.Function):
 
 
 def _in_cheaper_layout(x: Tensor, weight: Tensor) -> Tensor:
-    return x if weight.numel() < 2 * x.numel() else x.contiguous()
+    return x.contiguous() if outweighs_map(weight, x) else x
 
 
 def _input_gradient(x: Tensor, weight: Tensor, grad: Tensor, stride: int) -> Tensor:
     if is_single(grad) and suits_winograd(grad, weight.transpose(0, 1), stride, 1):
         return _WithGradients.apply(grad, weight.flip(2, 3).transpose(0, 1), None, 1)
-    # `torch.nn.grad.conv2d_input` would fill a stand-in for x.
-    geometry = [stride, stride], [weight.shape[2] // 2] * 2, [1, 1], False, [0, 0], 1
-    operands = grad, _in_cheaper_layout(x, weight), weight, None
-    return torch.ops.aten.convolution_backward(*operands, *geometry, [True, False, False])[0]
+    return plain_input_gradient(_in_cheaper_layout(x, weight), weight, grad, stride, 1)
 
 
 def _weight_gradient(x: Tensor, weight: Tensor, grad: Tensor, stride: int) -> Tensor:

@@ -33,4 +33,6 @@ def test_the_model_is_left_as_it_was():
 
 
 def test_mpvit_costs_what_its_authors_report():
-    assert measure(MPViT("tiny"), torch.rand(1, 3, 224, 224)).macs == pytest.approx(1.6e9, rel=0.15)
+    macs = measure(MPViT("tiny"), torch.rand(1, 3, 224, 224)).macs
+    assert macs == pytest.approx(1.6e9, rel=0.15)
+    assert macs == measure(MPViT("tiny").to("meta"), torch.rand(1, 3, 224, 224, device="meta")).macs

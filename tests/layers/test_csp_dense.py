@@ -52,10 +52,30 @@ def test_peak_training_memory_is_linear_in_depth():
     assert peaks[64] - peaks[32] == pytest.approx(2 * (peaks[32] - peaks[16]), rel=0.01)
 
 
-def test_backward_repeats_no_convolution():
+def test_backward_repeats_no_convolution(monkeypatch):
     stage, x = block(32, 4, 3, "both"), torch.rand(2, 32, 24, 24, requires_grad=True)
-    with FlopCounterMode(display=False) as counter:
+    with FlopCounterMode(display=False) as counter, monkeypatch.context() as patch:
+        patch.setattr("mpvit_plugins.layers.weights._GLOBAL_HOOKS", [])  # The counter's would turn the fast paths off.
         y = stage(x)
         forward = counter.get_total_flops()
         y.sum().backward()
     assert counter.get_total_flops() == 3 * forward > 0
+
+
+@pytest.mark.skipif(torch.__version__ < "2.4", reason="checkpointing under vmap needs a recent PyTorch")
+def test_a_batch_of_gradients_equals_each_alone():
+    x = torch.rand(2, 32, 6, 6, requires_grad=True)
+    y = block(32, 4, 2, "both")(x)
+    grads = torch.randn(2, *y.shape)
+
+    def backward(grad):
+        return torch.autograd.grad(y, x, grad, retain_graph=True)[0]
+
+    torch.testing.assert_close(torch.vmap(backward)(grads), torch.stack([backward(grad) for grad in grads]))
+
+
+def test_a_global_hook_sees_every_convolution():
+    stage, seen = block(32, 4, 2, "both"), set()
+    with torch.nn.modules.module.register_module_forward_hook(lambda module, *_: seen.add(module)):
+        stage(torch.rand(2, 32, 6, 6))
+    assert sum(isinstance(module, torch.nn.Conv2d) for module in seen) == 4

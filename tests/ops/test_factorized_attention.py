@@ -19,6 +19,11 @@ def attend(qkv, kernel, bias, bands, heads):
     return factorized_attention([band.contiguous() for band in qkv.tensor_split(bands, 2)], kernel, bias, heads)
 
 
+@pytest.fixture(autouse=True)
+def narrow_heads_in_pairs(monkeypatch):
+    monkeypatch.setattr("mpvit_plugins.ops.factorized_attention.runs_on_onednn", lambda x: x.is_cpu)  # In float64 too.
+
+
 @pytest.mark.parametrize("bands", [1, 2, 3])
 @pytest.mark.parametrize(("heads", "size"), [(2, 2), (4, 3), (3, 2), (2, 9)])
 def test_outputs_and_gradients_equal_the_formula(bands, heads, size, either_product, device):

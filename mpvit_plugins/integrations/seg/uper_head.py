@@ -1,6 +1,7 @@
 """mmseg's UPerHead with far less arithmetic."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +11,7 @@ from mmseg.models.decode_heads import UPerHead
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from ...layers.bricks import guard_instance_norms
 from ...layers.weights import is_hooked, is_plain_conv
 from ...ops.conv import conv2d
 from ...ops.modes import is_traced
@@ -18,6 +20,10 @@ from ...ops.upsampled_conv import upsampled_conv
 
 class FastUPerHead(UPerHead):
     """Has `UPerHead`'s arguments, checkpoints, outputs and gradients, but never upsamples and joins the pyramid."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        guard_instance_norms(self)
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
         return super().forward(inputs).contiguous()
