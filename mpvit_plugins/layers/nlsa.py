@@ -62,15 +62,16 @@ class NonLocalSparseAttention(nn.Module):
         else:
             rotations = torch.randn_like(self.rotations) if self.training else self.rotations
             mixed = sparse_attention(query, pixels, rotations, self.chunk_size)
-        return torch.add(x, self._values(mixed, x), alpha=self.res_scale)
+        return self._add_values(x, mixed)
 
-    def _values(self, mixed: Tensor, like: Tensor) -> Tensor:
-        """The 1×1 convolution, as a map in the layout of `like`: a sum of two layouts is slow."""
+    def _add_values(self, x: Tensor, mixed: Tensor) -> Tensor:
+        """x + res_scale · value(mixed). A sum of two layouts is slow, so an NCHW map gets a transposed product."""
         weight, bias = weights_of(self.value)
-        if is_traced() or bias is None or not like.is_contiguous():
-            n, channels, height, width = like.shape
-            return conv2d(mixed.reshape(n, height, width, channels).permute(0, 3, 1, 2), weight, bias)
-        return torch.baddbmm(bias[:, None], weight.flatten(1).expand(len(like), -1, -1), mixed.mT).view_as(like)
+        if is_traced() or bias is None or not (x.is_contiguous() and x.dtype == mixed.dtype == weight.dtype):
+            maps = mixed.reshape(x.shape[0], x.shape[2], x.shape[3], x.shape[1]).permute(0, 3, 1, 2)
+            return torch.add(x, conv2d(maps, weight, bias), alpha=self.res_scale)
+        total = torch.add(x.flatten(2), bias[:, None], alpha=self.res_scale)
+        return total.baddbmm_(weight.flatten(1).expand(len(x), -1, -1), mixed.mT, alpha=self.res_scale).view_as(x)
 
     def extra_repr(self) -> str:
         return f"num_hashes={self.rotations.shape[1]}, chunk_size={self.chunk_size}, res_scale={self.res_scale}"
