@@ -39,6 +39,12 @@ def half(request, device):
     return request.param
 
 
+@pytest.fixture(params=[False, True], ids=["small maps plain", "small maps folded"])
+def either_small_map_path(request, monkeypatch):
+    """With only AVX2, one small image would never reach the folded kernels."""
+    monkeypatch.setattr("mpvit_plugins.ops.few_pixel_conv.HAS_AVX512", request.param)
+
+
 @pytest.fixture(autouse=True, scope="module")
 def quick_collections():
     """Each dataset that upstream builds runs the garbage collector, which would walk through all imported modules."""

@@ -32,7 +32,7 @@ def convs(model):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_pruned_weights_stay_current(name):
+def test_pruned_weights_stay_current(name, either_small_map_path):
     model, x = NETWORKS[name]().eval(), torch.rand(1, 3, 40, 40)
     plain = copy.deepcopy(model)
     for conv, twin in zip(convs(model), convs(plain), strict=True):
@@ -45,7 +45,7 @@ def test_pruned_weights_stay_current(name):
 
 
 @pytest.mark.parametrize("edit", EDITS)
-def test_an_edited_convolution_is_followed_in_cspnet(edit):
+def test_an_edited_convolution_is_followed_in_cspnet(edit, either_small_map_path):
     model, x = NETWORKS["cspnet"]().eval(), torch.rand(1, 3, 40, 40)
     vars(model.stem.entry.conv).update(EDITS[edit])
     expected = model(x)
@@ -77,7 +77,7 @@ def test_an_edited_head_equals_upstreams(unit, edit):
 
 @pytest.mark.parametrize("name", NETWORKS)
 @torch.no_grad()
-def test_forward_mode_derivatives_are_right_or_refused(name):
+def test_forward_mode_derivatives_are_right_or_refused(name, either_small_map_path):
     model, (x, direction) = NETWORKS[name]().eval(), torch.rand(2, 1, 3, 40, 40)
 
     def tangent(dtype):

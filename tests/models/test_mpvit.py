@@ -180,7 +180,7 @@ def _take_a_step(model, _):
     [lambda model, other: model.load_state_dict(other.state_dict()), _swap_like_ema, _take_a_step],
     ids=["load_state_dict", "EMA swap", "optimiser step"],
 )
-def test_inference_never_serves_stale_weights(change):
+def test_inference_never_serves_stale_weights(change, either_small_map_path):
     model, x = MPViT(ARCH).eval(), torch.rand(1, 3, 48, 48)
     with torch.no_grad():
         before = model(x)[-1]
@@ -192,7 +192,7 @@ def test_inference_never_serves_stale_weights(change):
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m)), fuse_conv_bn])
 @torch.no_grad()
-def test_copies_and_fusion_keep_the_outputs(model, clone):
+def test_copies_and_fusion_keep_the_outputs(model, clone, either_small_map_path):
     x = torch.rand(1, 3, 40, 56)
     expected = model(x)[-1]
     assert relative_error(clone(model)(x)[-1], expected) < 1e-4

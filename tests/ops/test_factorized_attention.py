@@ -40,7 +40,7 @@ def test_outputs_and_gradients_equal_the_formula(bands, heads, size, either_prod
 
 @pytest.mark.parametrize("bands", [1, 3])
 def test_gradcheck(bands, either_product):
-    assert torch.autograd.gradcheck(lambda *leaves: attend(*leaves, bands, 2), inputs(4), fast_mode=True)
+    assert torch.autograd.gradcheck(lambda *leaves: attend(*leaves, bands, 2), inputs(4))
 
 
 def test_fp16_keeps_its_precision_on_a_large_flat_picture(device):
