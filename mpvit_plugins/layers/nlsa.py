@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..errors import ConfigError
 from ..ops.conv import conv2d
+from ..ops.layout import in_layout
 from ..ops.modes import is_traced
 from ..ops.sparse_attention import MAX_BUCKETS, dense_attention, sparse_attention
 from .weights import weights_of
@@ -53,7 +54,7 @@ class NonLocalSparseAttention(nn.Module):
         return self._attend(x)
 
     def _attend(self, x: Tensor) -> Tensor:
-        maps = x.contiguous(memory_format=torch.channels_last)
+        maps = in_layout(x, torch.channels_last)
         query = _pixels(conv2d(maps, *weights_of(self.query)))
         # Attention averages, so it commutes with the 1×1 convolution. In this order, backward keeps one map fewer.
         pixels = _pixels(maps).to(query.dtype)

@@ -10,6 +10,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..checkpoints.network import Network
 from ..errors import ConfigError
+from ..ops.layout import in_layout
 
 Arch = TypeVar("Arch")
 
@@ -56,7 +57,7 @@ class Backbone(Network):
             x = self.stages[index](x)
             maps.append(x)
         # mmcv's compiled operators read channels-last memory as if it were NCHW, without a word.
-        return tuple(maps[index].contiguous() for index in self.out_indices)
+        return tuple(in_layout(maps[index], torch.contiguous_format) for index in self.out_indices)
 
     def train(self, mode: bool = True) -> "Backbone":
         super().train(mode)

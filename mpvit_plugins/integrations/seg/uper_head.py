@@ -14,6 +14,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from ...layers.bricks import guard_instance_norms
 from ...layers.weights import is_hooked, is_plain_conv
 from ...ops.conv import conv2d
+from ...ops.layout import in_layout
 from ...ops.modes import is_traced
 from ...ops.upsampled_conv import upsampled_conv
 
@@ -32,7 +33,7 @@ class FastUPerHead(UPerHead):
         fusion = self.fpn_bottleneck
         if is_traced() or not _is_plain(fusion):
             return super()._forward_feature(inputs)
-        maps = [x.contiguous(memory_format=torch.channels_last) for x in self._transform_inputs(inputs)]
+        maps = [in_layout(x, torch.channels_last) for x in self._transform_inputs(inputs)]
         size = maps[0].shape[2], maps[0].shape[3]
         *finer_weights, top_weight = fusion.conv.weight.split(self.channels, 1)
 

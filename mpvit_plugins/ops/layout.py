@@ -1,0 +1,43 @@
+"""Moves a map between NCHW and channels last. A CPU transposes a matrix up to four times as fast as a 4-D tensor."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .modes import is_single, is_traced, is_transformed
+
+_FEWEST_CHANNELS, _FEWEST_ELEMENTS = 32, 2**18  # In an image.
+_MOST_THREADS = 4  # The matrix's copy uses only one.
+
+
+def in_layout(x: Tensor, layout: torch.memory_format) -> Tensor:
+    """x.contiguous(memory_format=layout)"""
+    if is_traced() or is_transformed() or not _suits_matrices(x) or not x.is_contiguous(memory_format=_other(layout)):
+        return x.contiguous(memory_format=layout)
+    return x if x.is_contiguous(memory_format=layout) else _Transposed.apply(x, layout)
+
+
+def _suits_matrices(x: Tensor) -> bool:
+    if not x.is_cpu or x.dtype != torch.float32 or x.dim() != 4 or torch.get_num_threads() > _MOST_THREADS:
+        return False
+    return x.shape[1] >= _FEWEST_CHANNELS and x.shape[1:].numel() >= _FEWEST_ELEMENTS
+
+
+def _other(layout: torch.memory_format) -> torch.memory_format:
+    return torch.contiguous_format if layout == torch.channels_last else torch.channels_last
+
+
+class _Transposed(torch.autograd.Function):
+    """The gradient returns in the input's layout, because steps on two layouts are slow too."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, layout: torch.memory_format) -> Tensor:
+        ctx.layout, y = layout, torch.empty_like(x, memory_format=layout)
+        for target, source in zip(y.flatten(2), x.flatten(2), strict=True):
+            target.copy_(source) if target.is_contiguous() else target.T.copy_(source.T)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return in_layout(grad, _other(ctx.layout)) if is_single(grad) else grad, None
