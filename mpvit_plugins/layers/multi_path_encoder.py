@@ -10,21 +10,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from ..ops.attention_block import HEADS, AttentionWeights, attention_block
 from ..ops.conv import conv2d
-from ..ops.factorized_attention import factorized_attention
+from ..ops.drop_path import draw_drop_path
+from ..ops.mlp_block import MlpWeights, mlp_block
 from ..ops.modes import is_traced, without_autocast
-from ..ops.path_linear import path_linear, path_linear_parts, path_mlp, to_map, to_tokens
-from ..ops.repeatable import PathNorm, Repeatable
+from ..ops.path_linear import to_map, to_tokens
+from ..ops.path_norm import EPS
 from .weights import weights_of
 
-HEADS = 8
 HEADS_BY_WINDOW = {3: 2, 5: 3, 7: 3}  # How many heads the relative position encoding gives each kernel size.
-_EPS = 1e-6
-_CPU_ELEMENTS = 2**20  # A CPU takes a larger batch or map in parts, whose temporaries stay in its cache.
-_WIDE = 160  # Backward repeats narrower layers' attention. In wide ones, that costs too much for each byte saved.
+_CPU_ELEMENTS = 2**20  # A CPU takes a larger batch in parts, whose temporaries stay in its cache.
+_WIDE = 160  # Backward repeats more of a narrower layer. In a wide one, that costs too much for each byte saved.
 _FEWEST_TOKENS = 2048  # In a part of a batch, to pay for reading the weights and adding up their gradients.
-_FEWEST_ROWS = 16  # In a part of a map.
-_NORM = PathNorm(_EPS)
 
 Affine = tuple[Tensor, Tensor]  # weight, bias
 
@@ -39,10 +37,10 @@ class PathLinear(nn.Module):
 
 
 class PathLayerNorm(nn.GroupNorm):
-    """Holds the weights for `PathNorm`. As a GroupNorm, which it equals, it obeys `norm_decay_mult`."""
+    """Holds the weights for `path_norm`. As a GroupNorm, which it equals, it obeys `norm_decay_mult`."""
 
     def __init__(self, paths: int, width: int) -> None:
-        super().__init__(paths, paths * width, _EPS)
+        super().__init__(paths, paths * width, EPS)
 
 
 class EncoderLayer(nn.Module):
@@ -59,20 +57,12 @@ class EncoderLayer(nn.Module):
     def forward(self, x: Tensor, position: Affine, relative_position: Affine) -> Tensor:
         with without_autocast(x):  # Everything runs in x's dtype, and backward repeats it in that dtype.
             x = to_tokens(conv2d(x, *position, groups=int(x.shape[1])).add_(x), self.paths)
-            weights = (*_affine(self.attention_norm, x), *_affine(self.qkv, x), *relative_position)
-            if int(x.shape[4]) < _WIDE:
-                x = self._add(x, path_linear(x, *_affine(self.projection, x), _ATTENTION, weights))
-            else:
-                x = self._add(x, path_linear(_attend(x, *weights, kept=True), *_affine(self.projection, x)))
-            first, second = _affine(self.expand, x), _affine(self.contract, x)
-            return to_map(self._add(x, path_mlp(x, first, second, _NORM, _affine(self.mlp_norm, x))))
-
-    def _add(self, x: Tensor, branch: Tensor) -> Tensor:
-        if not (self.training and self.drop_path_rate):
-            return x + branch if branch.requires_grad or not branch.is_contiguous() else branch.add_(x)
-        keep = 1 - self.drop_path_rate
-        mask = x.new_empty(x.shape[0], 1, 1, self.paths, 1).bernoulli_(keep)
-        return torch.addcmul(x, branch, mask, value=1 / keep)
+            rate, frugal = self.drop_path_rate if self.training else 0, int(x.shape[4]) < _WIDE
+            weights = *_affine(self.attention_norm, x), *_affine(self.qkv, x), *relative_position
+            attention = AttentionWeights(*weights, *_affine(self.projection, x))
+            x = attention_block(x, attention, draw_drop_path(x, rate), frugal)
+            mlp = MlpWeights(*_affine(self.mlp_norm, x), *_affine(self.expand, x), *_affine(self.contract, x))
+            return to_map(mlp_block(x, mlp, draw_drop_path(x, rate), frugal))
 
 
 class MultiPathEncoder(nn.Module):
@@ -115,28 +105,8 @@ class MultiPathEncoder(nn.Module):
         return kernel.to(like.dtype), torch.cat(biases, 1).view(-1).to(like.dtype)
 
 
-def _attend(x: Tensor, *weights: Tensor, kept: bool = False) -> Tensor:
-    """The attention of norm(x). With `kept`, backward keeps its steps and repeats only the norm."""
-    norm_weight, norm_bias, qkv_weight, qkv_bias, kernel, kernel_bias = weights
-    linear, norm = (qkv_weight, qkv_bias), (norm_weight, norm_bias)
-    if kept:
-        qkv = [path_linear_parts(3, band, *linear, _NORM, norm) for band in _bands(x)]
-    else:
-        qkv = [path_linear_parts(3, _NORM.function(band, *norm), *linear) for band in _bands(x)]
-    return factorized_attention(qkv, kernel, kernel_bias, HEADS)
-
-
-_ATTENTION = Repeatable(_attend)
-
-
 def _images_at_once(x: Tensor) -> int:
     return max(_CPU_ELEMENTS // x.shape[1:].numel(), -(-_FEWEST_TOKENS // x.shape[2:].numel()))
-
-
-def _bands(x: Tensor) -> Sequence[Tensor]:
-    if is_traced() or x.device.type != "cpu" or x.numel() <= 2 * _CPU_ELEMENTS:
-        return [x]
-    return x.tensor_split(max(min(-(-x.numel() // (2 * _CPU_ELEMENTS)), x.shape[1] // _FEWEST_ROWS), 1), 1)
 
 
 def _affine(module: nn.Module, like: Tensor) -> Affine:

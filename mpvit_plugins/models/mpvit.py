@@ -8,8 +8,8 @@ from torch import nn
 
 from ..checkpoints import mpvit as authors
 from ..errors import ConfigError
-from ..layers.multi_path_encoder import HEADS
 from ..layers.multi_path_stage import MultiPathStage, hardswish_unit
+from ..ops.attention_block import HEADS
 from .backbone import Backbone, choose_arch, drop_path_rates
 
 

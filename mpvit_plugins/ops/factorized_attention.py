@@ -1,19 +1,30 @@
 """MPViT's attention, whose cost is linear in the number of tokens."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from .depthwise_conv import REACH, depthwise_conv2d
+from .conv import conv2d
+from .depthwise_gradients import REACH, depthwise_input_gradient, depthwise_kernel_gradient
 from .head_products import add_product, by_head, summed_over_tokens
-from .modes import is_traced, may_overwrite, needs_grad, without_autocast
+from .modes import is_traced, may_overwrite
 from .onednn import runs_on_onednn
 from .path_linear import to_map, to_tokens
 
 _NARROW_HEAD = 8  # A CPU multiplies two such heads as one in a third of the time. `mpvit info` counts without oneDNN.
+
+
+class Steps(NamedTuple):
+    q: Tensor
+    shares: Tensor  # softmax(k), by head
+    v: Tensor
+    context: Tensor  # sharesᵀ v
+    position: Tensor  # depthwise(v)
+
+    def result(self, heads: int) -> Tensor:
+        return _mix(self.q, self.position, self.context, self.q.shape[4] // heads, keep_position=True)
 
 
 def factorized_attention(bands: Sequence[Sequence[Tensor]], kernel: Tensor, bias: Tensor, heads: int) -> Tensor:
@@ -24,31 +35,62 @@ def factorized_attention(bands: Sequence[Sequence[Tensor]], kernel: Tensor, bias
     """
     queries, keys, values = zip(*bands, strict=True)
     size = int(queries[0].shape[4]) // heads
-    in_pairs = size <= _NARROW_HEAD and heads % 2 == 0 and not is_traced() and runs_on_onednn(queries[0])
-    contexts = [_context(k, v, 2 * size if in_pairs else size) for k, v in zip(keys, values, strict=True)]
-    context = _joined_context(contexts, keys)
-    if in_pairs:
-        own_head = torch.eye(2, device=context.device).to(context.dtype).view(2, 1, 2, 1)
-        context = (context.view(*context.shape[:2], 2, size, 2, size) * own_head).view_as(context)
-    mix = _Mix.apply if needs_grad(*queries, context, kernel, bias) and not is_traced() else _mix
-    results = [mix(q, _position(values, index, kernel, bias), context, size**-0.5) for index, q in enumerate(queries)]
+    contexts = [_context(_shares(k, size), v) for k, v in zip(keys, values, strict=True)]
+    context = _within_heads(_joined_context(contexts, keys), size)
+    results = [_mix(q, _position(values, index, kernel, bias), context, size) for index, q in enumerate(queries)]
     return results[0] if len(results) == 1 else torch.cat(results, 1)
 
 
-def _context(k: Tensor, v: Tensor, size: int) -> Tensor:
-    """softmax(k)ᵀ v, as (N, heads, size, size)."""
+def attention_steps(qkv: Sequence[Tensor], kernel: Tensor, bias: Tensor, heads: int) -> Steps:
+    """All that the result and the gradients of `factorized_attention` need, for a whole map."""
+    q, k, v = qkv
+    size = q.shape[4] // heads
+    shares = _shares(k, size)
+    return Steps(q, shares, v, _within_heads(_context(shares, v), size), _position([v], 0, kernel, bias))
+
+
+def attention_gradients(grad: Tensor, steps: Steps, kernel: Tensor, heads: int, wants_kernel: bool) -> tuple[Any, ...]:
+    """Those of (q, k, v), joined along the channels, and of the kernel and its bias. It overwrites `grad`."""
+    q, shares, v, context, position = steps
+    size, group = q.shape[4] // heads, context.shape[3]
+    sums = summed_over_tokens(by_head(q, group), by_head(grad, group))
+    grad_bias = sums.diagonal(0, 2, 3).sum(0).flatten()
+    grad_context = _within_heads(sums, size).to(shares.dtype).mul_(size**-0.5)
+    grad_q = _mix(grad, position, context.mT, size, keep_position=True)
+
+    grad_position = to_map(grad.mul_(q))
+    grad_kernel = depthwise_kernel_gradient(grad_position, to_map(v), kernel) if wants_kernel else None
+    grad_v = to_tokens(depthwise_input_gradient(grad_position, to_map(v), kernel), v.shape[3])
+    grad_v = add_product(grad_v.to(shares.dtype), shares, grad_context)
+
+    # The softmax's gradient needs a sum over all tokens, which the context already holds.
+    means = (grad_context * context).sum(3).view(len(v), 1, 1, *v.shape[3:])
+    grad_k = add_product(means.neg().expand_as(v).contiguous(), by_head(v.to(shares.dtype), group), grad_context.mT)
+    by_head(grad_k, group).mul_(shares)
+    return torch.cat([grad_q, grad_k.to(q.dtype), grad_v.to(q.dtype)], 4), grad_kernel, grad_bias
+
+
+def _shares(k: Tensor, size: int) -> Tensor:
+    """softmax(k), by head or pair of heads."""
+    if size <= _NARROW_HEAD and int(k.shape[4]) % (2 * size) == 0 and not is_traced() and runs_on_onednn(k):
+        size *= 2
     if k.dtype == torch.float16:  # One token's share of a large picture is too small for it.
-        return _context(k.float(), v.float(), size).half()
-    if needs_grad(k, v) and not is_traced():
-        return _Context.apply(k, v, size)
-    return summed_over_tokens(_softmax(k, size), by_head(v, size))
-
-
-def _softmax(k: Tensor, size: int) -> Tensor:
-    """By head. A CPU vectorises across the channels; CUDA spreads it over many threads only along the last axis."""
-    if k.device.type == "cpu":
+        k = k.float()
+    if k.is_cpu:  # It vectorises across the channels. CUDA uses many threads only along the last axis.
         return by_head(k, size).transpose(1, 2).softmax(1).transpose(1, 2)
     return by_head(k, size).transpose(2, 3).softmax(-1).transpose(2, 3)
+
+
+def _context(shares: Tensor, v: Tensor) -> Tensor:
+    return summed_over_tokens(shares, by_head(v.to(shares.dtype), int(shares.shape[3]))).to(v.dtype)
+
+
+def _within_heads(matrices: Tensor, size: int) -> Tensor:
+    """For heads taken in pairs, clears the products of one head with the other."""
+    if int(matrices.shape[3]) == size:
+        return matrices
+    own_head = torch.eye(2, device=matrices.device).to(matrices.dtype).view(2, 1, 2, 1)
+    return (matrices.view(*matrices.shape[:2], 2, size, 2, size) * own_head).view_as(matrices)
 
 
 def _joined_context(contexts: Sequence[Tensor], keys: Sequence[Tensor]) -> Tensor:
@@ -65,54 +107,13 @@ def _position(values: Sequence[Tensor], index: int, kernel: Tensor, bias: Tensor
     """One band of depthwise(v)."""
     v = values[index]
     if len(values) == 1:
-        return to_tokens(depthwise_conv2d(to_map(v), kernel, bias), int(v.shape[3]))
+        return to_tokens(conv2d(to_map(v), kernel, bias, groups=int(kernel.shape[0])), int(v.shape[3]))
     above = [values[index - 1][:, -REACH:]] if index else []
     below = [band[:, :REACH] for band in values[index + 1 : index + 2]]
     return _position([torch.cat([*above, v, *below], 1)], 0, kernel, bias).narrow(1, REACH * len(above), v.shape[1])
 
 
-def _mix(q: Tensor, position: Tensor, context: Tensor, scale: float, keep_position: bool = False) -> Tensor:
-    """q ⊙ position + scale · q context"""
+def _mix(q: Tensor, position: Tensor, context: Tensor, size: int, keep_position: bool = False) -> Tensor:
+    """q ⊙ position + size^-0.5 · q context"""
     out = position if not keep_position and may_overwrite(q, position) and position.is_contiguous() else None
-    return add_product(torch.mul(q, position, out=out), by_head(q, int(context.shape[3])), context, scale)
-
-
-class _Mix(torch.autograd.Function):
-    """Autograd would copy each factor and gradient between the layouts of tokens and heads."""
-
-    @staticmethod
-    def forward(ctx: Any, q: Tensor, position: Tensor, context: Tensor, scale: float) -> Tensor:
-        ctx.scale = scale
-        ctx.save_for_backward(q, position, context)
-        return _mix(q, position, context, scale, keep_position=True)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        q, position, context = ctx.saved_tensors
-        grad, size = grad.contiguous(), context.shape[3]
-        with without_autocast(grad):
-            grad_context = summed_over_tokens(by_head(q, size), by_head(grad, size)).mul_(ctx.scale)
-            return _mix(grad, position, context.mT, ctx.scale, keep_position=True), grad * q, grad_context, None
-
-
-class _Context(torch.autograd.Function):
-    """The softmax's gradient needs a sum over all tokens, which the context already holds."""
-
-    @staticmethod
-    def forward(ctx: Any, k: Tensor, v: Tensor, size: int) -> Tensor:
-        weights = _softmax(k, size)
-        context = summed_over_tokens(weights, by_head(v, size))
-        ctx.save_for_backward(weights, v, context)
-        return context
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        weights, v, context = ctx.saved_tensors
-        size = context.shape[3]
-        means = (grad * context).sum(3).view(len(v), 1, 1, *v.shape[3:])
-        with without_autocast(grad):
-            grad_k = add_product(means.neg().expand_as(v).contiguous(), by_head(v, size), grad.mT)
-            by_head(grad_k, size).mul_(weights)
-            return grad_k, add_product(grad.new_zeros(v.shape), weights, grad), None
+    return add_product(torch.mul(q, position, out=out), by_head(q, int(context.shape[3])), context, size**-0.5)

@@ -33,6 +33,11 @@ def may_overwrite(*tensors: Tensor) -> bool:
     return not (is_traced() or is_transformed() or needs_grad(*tensors))
 
 
+def differentiates_by_hand(*tensors: Tensor) -> bool:
+    """Whether a step on these needs gradients and may use its own backward pass."""
+    return not (is_traced() or is_transformed()) and needs_grad(*tensors)
+
+
 def is_autocasting(x: Tensor) -> bool:
     if x.device.type != "cpu":
         return torch.is_autocast_enabled()

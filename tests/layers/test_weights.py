@@ -84,7 +84,7 @@ def test_forward_mode_derivatives_are_right_or_refused(name, either_small_map_pa
         model.to(dtype)
         return torch.func.jvp(lambda x: model(x)[0], (x.to(dtype),), (direction.to(dtype),))[1]
 
-    if name != "cspnet":
+    if name == "nlsn":
         with pytest.raises(RuntimeError, match="autograd.Function"):
             tangent(torch.float32)
     else:

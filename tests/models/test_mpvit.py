@@ -95,6 +95,7 @@ def test_a_map_cut_into_bands_gives_the_same_outputs_and_gradients(model, monkey
     for elements in (2**30, 1):
         for limit in ("_CPU_ELEMENTS", "_FEWEST_TOKENS"):
             monkeypatch.setattr(f"mpvit_plugins.layers.multi_path_encoder.{limit}", elements)
+        monkeypatch.setattr("mpvit_plugins.ops.attention_block._CPU_BAND", elements)
         outputs = model(x)
         gradients = torch.autograd.grad(loss(outputs), [x, *model.parameters()])
         with torch.no_grad():
@@ -143,13 +144,14 @@ def test_frozen_stages_and_norm_eval_keep_their_statistics():
                 assert module.weight.requires_grad == ("norm_eval" in options or not name.startswith(fixed))
 
 
-def test_drop_path_rises_over_the_layers_and_is_drawn_for_each_path():
+def test_drop_path_rises_over_the_layers():
     model = MPViT("small", drop_path_rate=0.24)
     layers = [layer for stage in model.stages for layer in stage.encoder.layers]
     assert [layer.drop_path_rate for layer in layers] == pytest.approx([0.02 * i for i in range(13)])
-    kept = layers[-1]._add(torch.zeros(4000, 1, 1, 3, 1), torch.ones(4000, 1, 1, 3, 1)).view(4000, 3)
-    assert kept.mean() == pytest.approx(1, abs=0.02)
-    assert (torch.corrcoef(kept.T) - torch.eye(3)).abs().max() < 0.06
+    position, x = (torch.zeros(864, 1, 3, 3), torch.zeros(864)), torch.randn(1, 864, 1, 1).expand(400, -1, -1, -1)
+    for training, untouched in [(True, 0.24**2), (False, 0)]:  # Both branches of a path are dropped.
+        y = layers[-1].train(training)(x, position, (torch.zeros(864, 1, 7, 7), torch.zeros(864)))
+        assert (y == x).view(1200, -1).all(1).float().mean() == pytest.approx(untouched, abs=0.02)
 
 
 def test_initialisation_follows_the_paper():

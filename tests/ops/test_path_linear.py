@@ -2,8 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from mpvit_plugins.ops.path_linear import path_linear, path_linear_parts
-from mpvit_plugins.ops.repeatable import Gelu, PathNorm, Repeatable
+from mpvit_plugins.ops.path_linear import path_linear, path_linear_gradients, path_linear_parts
 
 from ..helpers import relative_error
 
@@ -14,27 +13,16 @@ def test_equals_one_linear_layer_for_each_path():
     torch.testing.assert_close(path_linear(x, weight, bias), expected)
 
 
-@pytest.mark.parametrize("wanted", [(1, 1, 1, 1, 1), (0, 1, 0, 0, 0), (1, 0, 0, 0, 0), (0, 0, 1, 0, 1)], ids=str)
-@pytest.mark.parametrize("norm", [PathNorm(1e-6), Repeatable(PathNorm(1e-6).function)], ids=["by hand", "autograd"])
-def test_gradients_through_the_recomputed_input(wanted, norm):
-    shapes = [(1, 2, 3, 2, 4), (6, 4), (6,), (8,), (8,)]
-    inputs = [torch.randn(s, dtype=torch.float64, requires_grad=bool(w)) for s, w in zip(shapes, wanted, strict=True)]
-
-    def function(x, weight, bias, *affine):
-        hidden = path_linear(x, weight, bias, norm, affine)
-        return path_linear(hidden, weight[:, :3], bias, Gelu())
-
-    assert torch.autograd.gradcheck(function, inputs)
-
-
 @pytest.mark.parametrize("avx512", [False, True])
 @pytest.mark.parametrize("shape", [(1, 2, 3, 3, 8), (2, 9, 7, 3, 8), (1, 7, 8, 2, 64)], ids=str)
-def test_parts_equal_the_chunks_of_the_whole(shape, avx512, monkeypatch):
+def test_parts_and_gradients_equal_the_formula(shape, avx512, monkeypatch):
     monkeypatch.setattr("mpvit_plugins.ops.path_linear.HAS_AVX512", avx512)
     paths, width = shape[3:]
     leaves = x, weight, bias = [torch.randn(s, requires_grad=True) for s in (shape, (paths * 12, width), (paths * 12,))]
     parts, grads = path_linear_parts(3, *leaves), torch.randn(3, *shape[:4], 4).unbind()
     chunks = (torch.einsum("nhwpc,poc->nhwpo", x, weight.view(paths, 12, width)) + bias.view(paths, 12)).chunk(3, -1)
     assert all(part.is_contiguous() for part in parts)
-    ours, plain = ([*y, *torch.autograd.grad(y, leaves, grads)] for y in (parts, chunks))
-    assert max(map(relative_error, ours, plain)) < 1e-5
+    expected = torch.autograd.grad(chunks, leaves, grads)
+    with torch.no_grad():
+        actual = path_linear_gradients(torch.cat(grads, 4), x, weight, True)
+    assert max(map(relative_error, [*parts, *actual], [*chunks, *expected])) < 1e-5
