@@ -14,7 +14,7 @@ from .modes import is_single, is_traced, is_transformed
 
 def with_gradient_in_its_layout(y: Tensor) -> Tensor:
     """Returns the map `y`, with a hook that rearranges its gradient where needed."""
-    if not (is_traced() or is_transformed()) and y.is_cpu and y.requires_grad:
+    if y.requires_grad and y.is_cpu and not (is_traced() or is_transformed()):
         layout = torch.contiguous_format if y.is_contiguous() else torch.channels_last
         y.register_hook(unserializable_hook(partial(_in_layout, layout)))
     return y

@@ -35,7 +35,7 @@ def may_overwrite(*tensors: Tensor) -> bool:
 
 def differentiates_by_hand(*tensors: Tensor) -> bool:
     """Whether a step on these needs gradients and may use its own backward pass."""
-    return not (is_traced() or is_transformed()) and needs_grad(*tensors)
+    return needs_grad(*tensors) and not (is_traced() or is_transformed())
 
 
 def is_autocasting(x: Tensor) -> bool:

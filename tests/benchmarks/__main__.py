@@ -9,9 +9,7 @@ from pathlib import Path
 
 import torch
 
-from .harness import Bench, print_rows
-
-FAMILIES = ["mpvit", "upernet", "cspnet", "nlsn"]
+from .harness import FAMILIES, Bench, print_rows
 
 parser = ArgumentParser(description="Prints each speed and memory ratio to its baseline, as a Markdown table.")
 parser.add_argument("families", nargs="*", metavar="FAMILY", help=f"{', '.join(FAMILIES)} (the default), or commands")

@@ -1,7 +1,14 @@
-"""python -m tests.benchmarks.bound: where MPViT-S spends its time on this CPU, and the best ratios that follow."""
+"""python -m tests.benchmarks.bound [FAMILY ...] [--wide]
+
+Where each timed case spends its time on this CPU, and the best ratios that follow.
+"""
 
 import os
+from argparse import ArgumentParser
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from math import prod
+from multiprocessing import get_context
 
 import torch
 from torch.profiler import ProfilerActivity, profile
@@ -9,14 +16,11 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from mpvit_plugins.ops.conv import conv2d
 
-from ..parity import plain
-from .harness import Bench
-from .mpvit import inference, pair, training
+from .harness import FAMILIES, Bench, rows_of
 
-PRODUCTS = "Linear layers and dense convolutions, with GELU"
-DEPTHWISE, HEADS, NORMS = "Depthwise convolutions", "Attention's products", "Softmax, norms and Hardswish"
-SUMS, REST = "Residual sums and other elementwise steps", "Copies and Python"
-WIDEST_HEAD = 36
+KINDS = PRODUCTS, DEPTHWISE, HEADS, NORMS, SUMS, REST = "Products", "Depthwise", "Heads", "Norms", "Sums", "Rest"
+WIDEST_HEAD = 60  # MPViT-B's.
+FEWEST_RUNS, SECONDS = 5, 20
 
 
 def kind_of(event):
@@ -26,11 +30,15 @@ def kind_of(event):
         return DEPTHWISE if kernels and kernels[-1][1] == 1 else PRODUCTS
     if name.endswith(("mm", "mm_")):
         return HEADS if shapes[-1][-1] <= WIDEST_HEAD else PRODUCTS
-    if "gelu" in name or "linear" in name:
+    if any(word in name for word in ("gelu", "linear", "embedding_bag")) and "upsample" not in name:
         return PRODUCTS
     if name.rstrip("_") in ("aten::add", "aten::addcmul", "aten::mul", "aten::sum"):
         return SUMS
-    return NORMS if any(word in name for word in ("softmax", "norm", "hardswish")) else REST
+    return (
+        NORMS
+        if any(word in name for word in ("softmax", "norm", "hardswish", "exp")) and "expand" not in name
+        else REST
+    )
 
 
 def milliseconds_by_kind(bench, function):
@@ -50,33 +58,50 @@ def matrix_rate(bench, size=1024):
     return 4 * size**3 / min(bench.seconds(call) for call in calls for _ in range(30)) / 1e9
 
 
-def table(bench, work, calls, gigaflop, rate, repeats):
-    runs = [[milliseconds_by_kind(bench, call) for call in calls] for _ in range(repeats)]
-    yield f"\n| {work} | Baseline | Ours |\n| --- | ---: | ---: |"
-    best = {}
-    for kind in (PRODUCTS, DEPTHWISE, HEADS, NORMS, SUMS, REST):
-        best[kind] = [min(times[kind] for times in side) for side in zip(*runs, strict=True)]
-        yield f"| {kind} | {best[kind][0]:,.0f} ms | {best[kind][1]:,.0f} ms |"
-    baseline = sum(theirs for theirs, _ in best.values())
-    kernels = sum(min(times) for kind, times in best.items() if kind != REST)
-    yield f"| Bound from {gigaflop:.0f} GFLOP at the matrix rate | | {baseline / (1e3 * gigaflop / rate):.2f}× |"
-    yield f"| Bound from the faster kernels of each row, with no copies or Python | | {baseline / kernels:.2f}× |"
+def gigaflop(function):
+    def backward(grad, x, kernel, *options, out_shape):  # PyTorch's own count ignores groups.
+        return 2 * prod(grad) * prod(kernel[1:]) * sum(options[-1][:2])
+
+    with FlopCounterMode(display=False, custom_mapping={torch.ops.aten.convolution_backward: backward}) as counter:
+        function()
+    return counter.get_total_flops() / 1e9
 
 
-def main():
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-    bench, x = Bench(), torch.rand(2, 3, 512, 512)
-    weights, model = pair("small", "cpu")
-    calls = inference(bench, lambda x: plain.mpvit(weights, x), x[:1]), inference(bench, model.eval(), x[:1])
-    with FlopCounterMode(display=False) as counter:
-        calls[0]()
-    gigaflop, rate = counter.get_total_flops() / 1e9, matrix_rate(bench)
-    print(f"Matrix rate: {rate:.0f} GFLOP/s")
-    print(*table(bench, "Inference, 512²", calls, gigaflop, rate, 20), sep="\n", flush=True)
-    theirs = training(bench, lambda x: plain.mpvit(weights, x, True), x, weights.values())
-    calls = theirs, training(bench, model.train(), x, model.parameters())
-    print(*table(bench, "Forward and backward, 2×512²", calls, 3 * len(x) * gigaflop, rate, 8), sep="\n")
+class Profile(tuple):
+    pass
+
+
+class Profiler(Bench):
+    def speed(self, work, baseline, ours, *targets, **options):
+        """Each kind of step at its best in several runs, as 'baseline / ours'."""
+        arithmetic, _ = gigaflop(baseline), ours()
+        runs = []
+        while len(runs) < FEWEST_RUNS or sum(times.total() for run in runs for times in run) < 1e3 * SECONDS:
+            runs.append([milliseconds_by_kind(self, call) for call in (baseline, ours)])
+            if len(runs) == 4 * FEWEST_RUNS:
+                break
+        best = {kind: [min(times[kind] for times in side) for side in zip(*runs, strict=True)] for kind in KINDS}
+        total, rate = sum(theirs for theirs, _ in best.values()), matrix_rate(self)
+        kernels = sum(min(times) for kind, times in best.items() if kind != REST)
+        cells = (f"{theirs:,.0f} / {mine:,.0f}" for theirs, mine in best.values())
+        return Profile(
+            [work, *cells, f"{rate:.0f}", f"{total * rate / 1e3 / arithmetic:.2f}×", f"{total / kernels:.2f}×"]
+        )
+
+
+def print_profiles(family, wide):
+    for row in rows_of(family, Profiler(wide=wide)):
+        if isinstance(row, Profile):
+            print(f"| {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("families", nargs="*", metavar="FAMILY", help=f"{', '.join(FAMILIES)} (the default)")
+    parser.add_argument("--wide", action="store_true")
+    args = parser.parse_args()
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")
+    print(f"| Work (ms) | {' | '.join(KINDS)} | GFLOP/s | Arithmetic bound | Kernel bound |\n| --- |{' ---: |' * 9}")
+    for family in args.families or FAMILIES:
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            fresh.submit(print_profiles, family, args.wide).result()

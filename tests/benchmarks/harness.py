@@ -16,6 +16,7 @@ from mpvit_plugins.ops.memory import peak_memory
 
 from ..helpers import relative_error
 
+FAMILIES = ["mpvit", "upernet", "cspnet", "nlsn"]
 MOST_RUNS = 30
 
 
@@ -82,11 +83,15 @@ class Bench:
             torch.cuda.synchronize()
 
 
-def print_rows(family, bench):
+def rows_of(family, bench):
     MMLogger.get_instance("benchmarks", log_level="WARNING")
     torch.backends.cudnn.allow_tf32 = False  # Outputs are compared in float32.
     torch.manual_seed(0)
-    for row in import_module(f"{__package__}.{family}").rows(bench):
+    return import_module(f"{__package__}.{family}").rows(bench)
+
+
+def print_rows(family, bench):
+    for row in rows_of(family, bench):
         print(f"| {' | '.join(row)} |", flush=True)
 
 
