@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from .drop_path import DropPath, add_branch, branch_gradient
 from .factorized_attention import Steps, attention_gradients, attention_steps, factorized_attention
-from .modes import differentiates_by_hand, is_traced, without_autocast
+from .modes import differentiates_by_hand, is_traced, require_first_order, without_autocast
 from .path_linear import path_linear, path_linear_gradients, path_linear_parts
 from .path_norm import path_norm, path_norm_gradients, scaled, standardised
 
@@ -55,14 +54,14 @@ class _AttentionBlock(torch.autograd.Function):
         w, (unit, gain) = AttentionWeights(*weights), standardised(x)
         qkv = path_linear_parts(3, scaled(unit, w.norm, w.norm_bias), w.qkv, w.qkv_bias)
         steps = attention_steps(qkv, w.kernel, w.kernel_bias, HEADS)
-        del qkv
+        del qkv  # Frees k.
         attended, ctx.drop = steps.result(HEADS), drop
         ctx.save_for_backward(*w, unit, gain, None if frugal else attended, *steps)
-        return _projected(x, attended, w, drop)
+        return _projected(x, attended, w, drop).detach()  # Autograd forbids writing into a view made here.
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        require_first_order("MPViT")
         wanted: Any = AttentionWeights(*ctx.needs_input_grad[3:])
         saved = ctx.saved_tensors
         w, (unit, gain, attended, *rest) = AttentionWeights(*saved[: len(wanted)]), saved[len(wanted) :]

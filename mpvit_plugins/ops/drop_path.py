@@ -29,4 +29,4 @@ def add_branch(x: Tensor, branch: Tensor, drop: DropPath | None, out: Tensor | N
 
 
 def branch_gradient(grad: Tensor, drop: DropPath | None) -> Tensor:
-    return grad if drop is None else grad * (drop.mask * drop.scale)
+    return grad if drop is None else torch.addcmul(grad.new_zeros(()), grad, drop.mask, value=drop.scale)

@@ -24,7 +24,8 @@ class Steps(NamedTuple):
     position: Tensor  # depthwise(v)
 
     def result(self, heads: int) -> Tensor:
-        return _mix(self.q, self.position, self.context, self.q.shape[4] // heads, keep_position=True)
+        scale = (self.q.shape[4] // heads) ** -0.5
+        return _mix(self.q, self.position, self.context.to(self.q.dtype), scale, keep_position=True)
 
 
 def factorized_attention(bands: Sequence[Sequence[Tensor]], kernel: Tensor, bias: Tensor, heads: int) -> Tensor:
@@ -36,8 +37,8 @@ def factorized_attention(bands: Sequence[Sequence[Tensor]], kernel: Tensor, bias
     queries, keys, values = zip(*bands, strict=True)
     size = int(queries[0].shape[4]) // heads
     contexts = [_context(_shares(k, size), v) for k, v in zip(keys, values, strict=True)]
-    context = _within_heads(_joined_context(contexts, keys), size)
-    results = [_mix(q, _position(values, index, kernel, bias), context, size) for index, q in enumerate(queries)]
+    context = _within_heads(_joined_context(contexts, keys), size).to(queries[0].dtype)
+    results = [_mix(q, _position(values, index, kernel, bias), context, size**-0.5) for index, q in enumerate(queries)]
     return results[0] if len(results) == 1 else torch.cat(results, 1)
 
 
@@ -56,7 +57,7 @@ def attention_gradients(grad: Tensor, steps: Steps, kernel: Tensor, heads: int, 
     sums = summed_over_tokens(by_head(q, group), by_head(grad, group))
     grad_bias = sums.diagonal(0, 2, 3).sum(0).flatten()
     grad_context = _within_heads(sums, size).to(shares.dtype).mul_(size**-0.5)
-    grad_q = _mix(grad, position, context.mT, size, keep_position=True)
+    grad_q = _mix(grad, position, context.mT.to(q.dtype), size**-0.5, keep_position=True)
 
     grad_position = to_map(grad.mul_(q))
     grad_kernel = depthwise_kernel_gradient(grad_position, to_map(v), kernel) if wants_kernel else None
@@ -82,7 +83,7 @@ def _shares(k: Tensor, size: int) -> Tensor:
 
 
 def _context(shares: Tensor, v: Tensor) -> Tensor:
-    return summed_over_tokens(shares, by_head(v.to(shares.dtype), int(shares.shape[3]))).to(v.dtype)
+    return summed_over_tokens(shares, by_head(v.to(shares.dtype), int(shares.shape[3])))
 
 
 def _within_heads(matrices: Tensor, size: int) -> Tensor:
@@ -100,7 +101,7 @@ def _joined_context(contexts: Sequence[Tensor], keys: Sequence[Tensor]) -> Tenso
     wide = torch.promote_types(keys[0].dtype, torch.float32)
     shares = torch.stack([k.to(wide).logsumexp((1, 2)) for k in keys]).softmax(0)
     stacked = torch.stack(list(contexts))
-    return (stacked * shares.view(*stacked.shape[:4], 1)).sum(0).to(keys[0].dtype)
+    return (stacked * shares.view(*stacked.shape[:4], 1)).sum(0)
 
 
 def _position(values: Sequence[Tensor], index: int, kernel: Tensor, bias: Tensor) -> Tensor:
@@ -113,7 +114,7 @@ def _position(values: Sequence[Tensor], index: int, kernel: Tensor, bias: Tensor
     return _position([torch.cat([*above, v, *below], 1)], 0, kernel, bias).narrow(1, REACH * len(above), v.shape[1])
 
 
-def _mix(q: Tensor, position: Tensor, context: Tensor, size: int, keep_position: bool = False) -> Tensor:
-    """q ⊙ position + size^-0.5 · q context"""
+def _mix(q: Tensor, position: Tensor, context: Tensor, scale: float, keep_position: bool = False) -> Tensor:
+    """q ⊙ position + scale · q context"""
     out = position if not keep_position and may_overwrite(q, position) and position.is_contiguous() else None
-    return add_product(torch.mul(q, position, out=out), by_head(q, int(context.shape[3])), context, size**-0.5)
+    return add_product(torch.mul(q, position, out=out), by_head(q, int(context.shape[3])), context, scale)

@@ -16,11 +16,11 @@ def with_gradient_in_its_layout(y: Tensor) -> Tensor:
     """Returns the map `y`, with a hook that rearranges its gradient where needed."""
     if y.requires_grad and y.is_cpu and not (is_traced() or is_transformed()):
         layout = torch.contiguous_format if y.is_contiguous() else torch.channels_last
-        y.register_hook(unserializable_hook(partial(_in_layout, layout)))
+        y.register_hook(unserializable_hook(partial(_rearranged, layout)))
     return y
 
 
-def _in_layout(layout: torch.memory_format, grad: Tensor | None) -> Tensor | None:
+def _rearranged(layout: torch.memory_format, grad: Tensor | None) -> Tensor | None:
     if grad is None or (layout == torch.channels_last and not is_single(grad)):
         return grad
     return grad.contiguous(memory_format=layout)

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from .drop_path import DropPath, add_branch, branch_gradient
-from .modes import differentiates_by_hand, may_overwrite, without_autocast
+from .modes import differentiates_by_hand, may_overwrite, require_first_order, without_autocast
 from .path_linear import path_linear, path_linear_gradients
 from .path_norm import path_norm, path_norm_gradients, scaled, standardised
 
@@ -49,6 +48,7 @@ def _in_slices(
     count = _slice_count(x, w) if may_overwrite(x, *w) else 1
     if count == 1:
         return add_branch(x, branch(normed), drop)
+    normed = normed.contiguous()
     drops: Sequence[DropPath | None] = [None] * count
     if drop:
         drops = [DropPath(mask, drop.scale) for mask in _slices(drop.mask.expand(*x.shape[:4], 1), count)]
@@ -63,6 +63,7 @@ def _slice_count(x: Tensor, w: MlpWeights) -> int:
 
 
 def _slices(x: Tensor, count: int) -> Sequence[Tensor]:
+    """Views, if `x` is contiguous."""
     return [x] if count == 1 else x.reshape(1, 1, -1, *x.shape[3:]).tensor_split(count, 2)
 
 
@@ -76,14 +77,14 @@ class _MlpBlock(torch.autograd.Function):
         result = _in_slices(x, scaled(unit, w.norm, w.norm_bias), w, drop, None if frugal else hidden)
         ctx.drop = drop
         ctx.save_for_backward(*w, unit, gain, *hidden)
-        return result
+        return result.detach()  # Autograd forbids writing into a view made here.
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        require_first_order("MPViT")
         saved, wanted = ctx.saved_tensors, MlpWeights(*ctx.needs_input_grad[3:])
         w, (unit, gain, *hidden) = MlpWeights(*saved[: len(wanted)]), saved[len(wanted) :]
-        count, grad_x = _slice_count(unit, w), torch.empty_like(unit)
+        count, grad_x = _slice_count(unit, w), unit.new_empty(unit.shape)
         maps = grad, branch_gradient(grad, ctx.drop), unit, gain, grad_x
         slices = zip(hidden or [None] * count, *(_slices(tensor, count) for tensor in maps), strict=True)
         with without_autocast(grad):

@@ -25,7 +25,10 @@ def is_single(grad: Tensor) -> bool:
 def needs_grad(*tensors: Tensor | None) -> bool:
     if forward_ad._current_level >= 0:  # Any tensor may have a tangent, which oneDNN's operators would drop.
         return True
-    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
+    if not torch.is_grad_enabled():
+        return False
+    wanted = any(tensor is not None and tensor.requires_grad for tensor in tensors)
+    return wanted or (not is_traced() and is_transformed())  # `torch.func`'s wrappers hide `requires_grad`.
 
 
 def may_overwrite(*tensors: Tensor) -> bool:
@@ -36,6 +39,12 @@ def may_overwrite(*tensors: Tensor) -> bool:
 def differentiates_by_hand(*tensors: Tensor) -> bool:
     """Whether a step on these needs gradients and may use its own backward pass."""
     return needs_grad(*tensors) and not (is_traced() or is_transformed())
+
+
+def require_first_order(name: str) -> None:
+    """Starts a backward pass that has no gradient itself. `once_differentiable` lets `autograd.grad` miss that."""
+    if torch.is_grad_enabled():
+        raise RuntimeError(f"{name}'s backward pass cannot be differentiated again, so create_graph=True is refused.")
 
 
 def is_autocasting(x: Tensor) -> bool:

@@ -30,15 +30,17 @@ def path_linear(x: Tensor, weight: Tensor, bias: Tensor, gelu: bool = False) -> 
 def path_linear_parts(parts: int, x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
     """path_linear(...).chunk(parts, -1), each part contiguous.
 
-    oneDNN gets one product for each part of a large map. Otherwise one product and one copy are less work.
+    Each gets a product and a storage of its own, unless the map is so small that one product and a copy are less work.
     """
     paths, width = _paths_and_width(x)
-    if is_traced() or not _as_convolution(x) or x.shape[:3].numel() <= width:
+    if is_traced() or x.shape[:3].numel() <= width:
         y = path_linear(x, weight, bias)
         return y.reshape(*y.shape[:4], parts, int(y.shape[4]) // parts).permute(4, 0, 1, 2, 3, 5).contiguous().unbind(0)
-    weights = weight.view(paths, parts, -1, width).transpose(0, 1).reshape(parts, -1, width)
-    biases = bias.view(paths, parts, -1).transpose(0, 1).reshape(parts, -1)
-    return tuple(path_linear(x, *part).contiguous() for part in zip(weights, biases, strict=True))
+    weights, biases = weight.view(paths, parts, -1, width).transpose(0, 1), bias.view(paths, parts, -1).transpose(0, 1)
+    if not _as_convolution(x):
+        return tuple(_times(x, w.mT, b[:, None]).contiguous() for w, b in zip(weights, biases, strict=True))
+    joined = zip(weights.flatten(1, 2), biases.flatten(1), strict=True)
+    return tuple(path_linear(x, *part).contiguous() for part in joined)
 
 
 def path_linear_gradients(grad: Tensor, x: Tensor, weight: Tensor, wants_weight: bool) -> tuple[Any, ...]:

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.utils.checkpoint import checkpoint
 
 from .batched_product import batched_product
-from .modes import is_traced, needs_grad, without_autocast
+from .modes import is_traced, needs_grad, require_first_order, without_autocast
 
 MAX_BUCKETS = 128
 _SHORTEST_KEY = 5e-5
@@ -153,8 +152,8 @@ class _Streamed(torch.autograd.Function):
         return result
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        require_first_order("NLSA")
         query, key, value, order, result, total = ctx.saved_tensors
         grad = grad.flatten(0, 1) / total[:, None]
         expected = (grad * result.flatten(0, 1)).sum(1, keepdim=True)

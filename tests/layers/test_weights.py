@@ -76,6 +76,21 @@ def test_an_edited_head_equals_upstreams(unit, edit):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
+def test_second_derivatives_are_right_or_refused(name):
+    model, (x, direction) = NETWORKS[name]().double().eval(), torch.rand(2, 1, 3, 40, 40, dtype=torch.float64)
+
+    def loss(x):
+        return model(x)[0].square().sum()
+
+    if name != "cspnet":
+        with pytest.raises(RuntimeError, match="create_graph=True is refused"):
+            torch.autograd.functional.vhp(loss, x, direction)
+    else:
+        ahead, behind = (torch.autograd.functional.vjp(loss, x + step * direction)[1] for step in (1e-9, -1e-9))
+        assert relative_error(torch.autograd.functional.vhp(loss, x, direction)[1], (ahead - behind) / 2e-9) < 1e-3
+
+
+@pytest.mark.parametrize("name", NETWORKS)
 @torch.no_grad()
 def test_forward_mode_derivatives_are_right_or_refused(name, either_small_map_path):
     model, (x, direction) = NETWORKS[name]().eval(), torch.rand(2, 1, 3, 40, 40)

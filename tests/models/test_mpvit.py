@@ -90,7 +90,7 @@ def test_outputs_and_all_gradients_equal_the_plain_form(model, weights, shape, o
     )
 
 
-def test_a_map_cut_into_bands_gives_the_same_outputs_and_gradients(model, monkeypatch):
+def test_a_batch_in_parts_and_inference_in_bands_give_the_same_outputs_and_gradients(model, monkeypatch):
     x, results = torch.rand(2, 3, 530, 40, requires_grad=True), []
     for elements in (2**30, 1):
         for limit in ("_CPU_ELEMENTS", "_FEWEST_TOKENS"):
@@ -212,13 +212,40 @@ def test_compiles_as_one_graph_for_all_sizes():
     assert len(graphs) == 1
 
 
+def test_compiles_with_dynamic_sizes_where_graphs_may_break():
+    model = MPViT({**ARCH, "layers": (1, 1, 1, 1)}, out_indices=1)
+    compiled = torch.compile(model, dynamic=True, backend="eager")
+    for shape in [(2, 3, 32, 48), (3, 3, 41, 27)]:
+        x = torch.rand(shape)
+        assert relative_error(compiled(x)[0], model(x)[0]) < 1e-4
+
+
+def test_hooks_may_overwrite_an_encoders_output():
+    model, x, results = MPViT(ARCH), torch.rand(2, 3, 64, 64), []
+    for hook in (lambda *call: call[2] * 2, lambda *call: call[2].mul_(2)):
+        with model.stages[0].encoder.register_forward_hook(hook):
+            results.append(torch.autograd.grad(loss(model(x)), list(model.parameters())))
+    torch.testing.assert_close(*results)
+
+
+def test_backward_reaches_every_weight_through_a_functional_gradient():
+    model, x = MPViT(ARCH).eval(), torch.rand(2, 3, 64, 64)
+    name, weight = next((name, p) for name, p in model.named_parameters() if name.endswith("qkv.weight"))
+    expected = torch.autograd.grad(loss(model(x)), [weight, *model.parameters()])
+    grad, value = torch.func.grad_and_value(lambda w: loss(torch.func.functional_call(model, {name: w}, x)))(weight)
+    actual = grad, *torch.autograd.grad(value, list(model.parameters()))
+    assert relative_error(*(torch.cat([g.flatten() for g in grads]) for grads in (actual, expected))) < 1e-4
+
+
 def test_stays_within_its_budgets_of_launches_and_memory():
     weights, model, x = parity_weights("mpvit_small"), MPViT("small"), torch.rand(2, 3, 256, 256, requires_grad=True)
     baseline = kept_for_backward(
         lambda: plain.mpvit({k: v.requires_grad_(k.endswith("weight")) for k, v in weights.items()}, x, True),
         weights.values(),
     )
-    assert kept_for_backward(lambda: model(x), model.parameters()) < 0.55 * baseline
+    for onednn in (True, False):  # Without it, the steps are a GPU's.
+        with torch.backends.mkldnn.flags(enabled=onednn):
+            assert kept_for_backward(lambda: model(x), model.parameters()) < 0.55 * baseline
     with torch.no_grad(), torch.backends.mkldnn.flags(enabled=False):
         assert operator_calls(lambda: model.eval()(x[:1])) <= 450
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from mpvit_plugins.ops.factorized_attention import attention_steps, factorized_attention
+from mpvit_plugins.ops.factorized_attention import _context, _shares, factorized_attention
 
 
 @pytest.fixture(params=[1, 1000], ids=["in place", "batched"])
@@ -45,5 +45,4 @@ def test_gradcheck(bands, either_product):
 
 def test_fp16_keeps_its_precision_on_a_large_flat_picture(device):
     keys = torch.zeros(1, 700, 1000, 1, 2, dtype=torch.float16, device=device)
-    steps = attention_steps((keys, keys, keys + 3), keys.new_zeros(2, 1, 7, 7), keys.new_zeros(2), 1)
-    assert (steps.context - 3).abs().max() < 0.01
+    assert (_context(_shares(keys, 2), keys + 3) - 3).abs().max() < 0.01
