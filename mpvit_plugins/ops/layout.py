@@ -35,7 +35,10 @@ class _Transposed(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, layout: torch.memory_format) -> Tensor:
         ctx.layout, y = layout, torch.empty_like(x, memory_format=layout)
         for target, source in zip(y.flatten(2), x.flatten(2), strict=True):
-            target.copy_(source) if target.is_contiguous() else target.T.copy_(source.T)
+            if target.is_contiguous():
+                target.copy_(source)
+            else:
+                target.T.copy_(source.T)
         return y
 
     @staticmethod

@@ -96,9 +96,17 @@ def _added(totals: list[Any], grads: list[Any]) -> list[Any]:
     return [None if grad is None else total.add_(grad) for total, grad in zip(totals, grads, strict=True)]
 
 
-def _slice_gradients(w: MlpWeights, wanted: Any, hidden: Tensor | None, *maps: Tensor) -> list[Any]:
-    """The weights' gradients. That of the input goes to the last map."""
-    residual, grad, unit, gain, out = maps
+def _slice_gradients(
+    w: MlpWeights,
+    wanted: Any,
+    hidden: Tensor | None,
+    residual: Tensor,
+    grad: Tensor,
+    unit: Tensor,
+    gain: Tensor,
+    out: Tensor,
+) -> list[Any]:
+    """The weights' gradients. That of the input goes to `out`."""
     normed = scaled(unit, w.norm, w.norm_bias, out)
     hidden = path_linear(normed, w.expand, w.expand_bias) if hidden is None else hidden
     grad, *contract = path_linear_gradients(grad, F.gelu(hidden), w.contract, wanted.contract)

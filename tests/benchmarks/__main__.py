@@ -3,13 +3,11 @@
 import platform
 import re
 from argparse import ArgumentParser
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import torch
 
-from .harness import FAMILIES, Bench, print_rows
+from .harness import FAMILIES, Bench, in_fresh_process, print_rows
 
 parser = ArgumentParser(description="Prints each speed and memory ratio to its baseline, as a Markdown table.")
 parser.add_argument("families", nargs="*", metavar="FAMILY", help=f"{', '.join(FAMILIES)} (the default), or commands")
@@ -32,6 +30,5 @@ for family in args.families or FAMILIES:
     bench = Bench(args.device, args.bf16, args.repeats, args.wide)
     if args.one_process:
         print_rows(family, bench)
-        continue
-    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-        fresh.submit(print_rows, family, bench).result()
+    else:
+        in_fresh_process(print_rows, family, bench)

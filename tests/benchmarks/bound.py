@@ -6,9 +6,7 @@ Where each timed case spends its time on this CPU, and the best ratios that foll
 import os
 from argparse import ArgumentParser
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from math import prod
-from multiprocessing import get_context
 
 import torch
 from torch.profiler import ProfilerActivity, profile
@@ -16,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from mpvit_plugins.ops.conv import conv2d
 
-from .harness import FAMILIES, Bench, rows_of
+from .harness import FAMILIES, Bench, in_fresh_process, rows_of
 
 KINDS = PRODUCTS, DEPTHWISE, HEADS, NORMS, SUMS, REST = "Products", "Depthwise", "Heads", "Norms", "Sums", "Rest"
 WIDEST_HEAD = 60  # MPViT-B's.
@@ -34,11 +32,9 @@ def kind_of(event):
         return PRODUCTS
     if name.rstrip("_") in ("aten::add", "aten::addcmul", "aten::mul", "aten::sum"):
         return SUMS
-    return (
-        NORMS
-        if any(word in name for word in ("softmax", "norm", "hardswish", "exp")) and "expand" not in name
-        else REST
-    )
+    if name.endswith(("exp", "exp_")) or any(word in name for word in ("softmax", "norm", "hardswish")):
+        return NORMS
+    return REST
 
 
 def milliseconds_by_kind(bench, function):
@@ -103,5 +99,4 @@ if __name__ == "__main__":
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
     print(f"| Work (ms) | {' | '.join(KINDS)} | GFLOP/s | Arithmetic bound | Kernel bound |\n| --- |{' ---: |' * 9}")
     for family in args.families or FAMILIES:
-        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            fresh.submit(print_profiles, family, args.wide).result()
+        in_fresh_process(print_profiles, family, args.wide)

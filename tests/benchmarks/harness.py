@@ -1,10 +1,12 @@
 """Times our code beside a baseline: same process, alternating, best of several runs, outputs compared."""
 
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from itertools import count
+from multiprocessing import get_context
 from typing import NamedTuple
 
 import torch
@@ -81,6 +83,11 @@ class Bench:
     def _wait(self):
         if self.device == "cuda":
             torch.cuda.synchronize()
+
+
+def in_fresh_process(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        fresh.submit(function, *arguments).result()
 
 
 def rows_of(family, bench):

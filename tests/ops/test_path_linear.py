@@ -23,6 +23,7 @@ def test_parts_and_gradients_equal_the_formula(shape, avx512, monkeypatch):
     chunks = (torch.einsum("nhwpc,poc->nhwpo", x, weight.view(paths, 12, width)) + bias.view(paths, 12)).chunk(3, -1)
     assert all(part.is_contiguous() for part in parts)
     expected = torch.autograd.grad(chunks, leaves, grads)
+    assert max(map(relative_error, torch.autograd.grad(parts, leaves, grads), expected)) < 1e-5
     with torch.no_grad():
         actual = path_linear_gradients(torch.cat(grads, 4), x, weight, True)
     assert max(map(relative_error, [*parts, *actual], [*chunks, *expected])) < 1e-5
