@@ -56,7 +56,7 @@ class EncoderLayer(nn.Module):
 
     def forward(self, x: Tensor, position: Affine, relative_position: Affine) -> Tensor:
         with without_autocast(x):  # Everything runs in x's dtype, and backward repeats it in that dtype.
-            x = to_tokens(conv2d(x, *position, groups=int(x.shape[1])).add_(x), self.paths)
+            x = to_tokens(_with_position(x, *position), self.paths)
             rate, frugal = self.drop_path_rate if self.training else 0, int(x.shape[4]) < _WIDE
             weights = *_affine(self.attention_norm, x), *_affine(self.qkv, x), *relative_position
             attention = AttentionWeights(*weights, *_affine(self.projection, x))
@@ -103,6 +103,13 @@ class MultiPathEncoder(nn.Module):
             biases.append(bias.view(self.paths, -1))
         kernel = torch.cat(kernels, 1).view(self.position.out_channels, 1, size, size)
         return kernel.to(like.dtype), torch.cat(biases, 1).view(-1).to(like.dtype)
+
+
+def _with_position(x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+    """x + depthwise(x). The sum is +1 at the kernel's centre, unless a shorter mantissa may round that."""
+    if is_traced() or not x.is_cpu or x.dtype != torch.float32:
+        return conv2d(x, kernel, bias, groups=int(x.shape[1])).add_(x)
+    return conv2d(x, kernel + F.pad(kernel.new_ones(1, 1), [1] * 4), bias, groups=x.shape[1])
 
 
 def _images_at_once(x: Tensor) -> int:

@@ -1,7 +1,6 @@
 """Gradients of F.conv2d(x, kernel, padding=3, groups=channels), for a 7×7 kernel."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.grad import conv2d_weight
 
@@ -27,5 +26,14 @@ def depthwise_kernel_gradient(grad: Tensor, x: Tensor, kernel: Tensor) -> Tensor
 
     if not runs_on_onednn(x):
         return columns(x, 7, REACH)
-    padded = F.pad(x, (REACH, REACH))
-    return torch.cat([columns(padded[..., :-5], 2, 0), columns(x, 3, 1), columns(padded[..., 5:], 2, 0)], 3)
+    left, right = (columns(_shifted(x, step), 2, 0) for step in (REACH, 1 - REACH))
+    return torch.cat([left, columns(x, 3, 1), right], 3)
+
+
+def _shifted(x: Tensor, step: int) -> Tensor:
+    """`x` moved right by `step` columns, in a map one column wider."""
+    n, channels, height, width = x.shape
+    y = x.new_empty(n, height, width + 1, channels).permute(0, 3, 1, 2)
+    start, stop = min(max(step, 0), width + 1), min(max(width + step, 0), width + 1)
+    y[..., :start], y[..., start:stop], y[..., stop:] = 0, x[..., start - step : stop - step], 0
+    return y

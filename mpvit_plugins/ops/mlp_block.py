@@ -59,7 +59,7 @@ def _in_slices(
 
 def _slice_count(x: Tensor, w: MlpWeights) -> int:
     tokens = x.shape[:3].numel()
-    return max(min(-(-tokens * len(w.expand) // _CPU_SLICE), tokens // _FEWEST_SLICE_TOKENS), 1) if x.is_cpu else 1
+    return max(min(round(tokens * len(w.expand) / _CPU_SLICE), tokens // _FEWEST_SLICE_TOKENS), 1) if x.is_cpu else 1
 
 
 def _slices(x: Tensor, count: int) -> Sequence[Tensor]:
@@ -110,7 +110,7 @@ def _slice_gradients(
     normed = scaled(unit, w.norm, w.norm_bias, out)
     hidden = path_linear(normed, w.expand, w.expand_bias) if hidden is None else hidden
     grad, *contract = path_linear_gradients(grad, F.gelu(hidden), w.contract, wanted.contract)
-    grad = torch.ops.aten.gelu_backward(grad, hidden)
+    torch.ops.aten.gelu_backward(grad, hidden, grad_input=grad)
     grad, *expand = path_linear_gradients(grad, normed, w.expand, wanted.expand)
     _, *norm = path_norm_gradients(grad, unit, gain, w.norm, residual, out)
     return [*norm, *expand, *contract]
