@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..ops.conv import conv2d
 from ..ops.few_pixel_conv import few_pixel_conv2d, is_too_small_for_onednn
@@ -15,7 +14,7 @@ from ..ops.onednn import is_onednn_inference
 from ..ops.trained_conv import outweighs_map, trains_faster
 from .bricks import build_norm
 from .kept_kernels import KeepsKernels
-from .weights import is_hooked, is_plain_conv
+from .weights import is_fixed_norm, is_hooked, is_plain_conv
 
 _FUSED_ACTIVATIONS = {
     nn.Identity: "none",
@@ -61,8 +60,7 @@ class ConvNormAct(KeepsKernels):
             return self.act(with_gradient_in_its_layout(self.norm(self.conv(x.contiguous()))))
         if not (is_onednn_inference(x) and self.can_fold()):
             return self.act(with_gradient_in_its_layout(self.norm(convolve(self.conv, x))))
-        conv, act = self.conv, self.act
-        norm: Any = self.norm
+        conv, norm, act = self.conv, self.norm, self.act
         kernel, stride, groups = conv.weight, conv.stride[0], conv.groups
         fused = _FUSED_ACTIVATIONS.get(type(act))
         activation = fused or "none", (act.negative_slope,) if isinstance(act, nn.LeakyReLU) else ()
@@ -72,8 +70,7 @@ class ConvNormAct(KeepsKernels):
         elif 4 * pixels <= len(kernel):  # The kernel outweighs the map, so scaling the map is less work.
             return act(norm(few_pixel_conv2d(x, kernel, stride) if groups == 1 else convolve(conv, x)))
         else:
-            statistics = Statistics(norm.running_mean, norm.running_var, norm.weight, norm.bias, norm.eps)
-            y = self.kept("conv")(x, kernel, statistics, stride, groups, *activation)
+            y = self.kept("conv")(x, kernel, Statistics.of_norm(norm), stride, groups, *activation)
         return y if fused else act(y)
 
     def can_fold(self) -> bool:
@@ -81,6 +78,4 @@ class ConvNormAct(KeepsKernels):
         conv, norm = self.conv, self.norm
         if not is_plain_conv(conv) or is_hooked(norm) or is_hooked(self.act):
             return False
-        if isinstance(norm, _BatchNorm):
-            return not norm.training and norm.affine and norm.running_mean is not None and conv.bias is None
-        return isinstance(norm, nn.Identity)
+        return isinstance(norm, nn.Identity) or (is_fixed_norm(norm) and conv.bias is None)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.utils.prune import BasePruningMethod
 from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
@@ -23,6 +24,11 @@ def is_hooked(module: nn.Module) -> bool:
 def is_plain_conv(module: nn.Module) -> bool:
     """Whether `ops.conv2d` of its weights does all that calling it would."""
     return type(module) is nn.Conv2d and not is_hooked(module) and _has_plain_geometry(module)
+
+
+def is_fixed_norm(module: nn.Module) -> bool:
+    """Whether it is a BatchNorm that only scales and shifts."""
+    return isinstance(module, _BatchNorm) and not module.training and module.affine and module.running_mean is not None
 
 
 def weights_of(module: Any) -> tuple[Tensor, Tensor]:

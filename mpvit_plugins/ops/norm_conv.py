@@ -1,7 +1,7 @@
 """Convolution and BatchNorm folded into one packed kernel, kept while the weights and the size stay the same."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,10 +17,18 @@ class Statistics(NamedTuple):
     eps: float
 
     @classmethod
+    def of_norm(cls, norm: Any) -> "Statistics":
+        return cls(norm.running_mean, norm.running_var, norm.weight, norm.bias, norm.eps)
+
+    @classmethod
     def of_bias(cls, bias: Tensor) -> "Statistics":
         """The norm that only adds `bias`."""
         ones = torch.ones_like(bias)
         return cls(torch.zeros_like(bias), ones, ones, bias, 0.0)
+
+    def scale_and_shift(self) -> tuple[Tensor, Tensor]:
+        scale = self.weight * (self.variance + self.eps).rsqrt_()
+        return scale, torch.addcmul(self.bias, self.mean, scale, value=-1)
 
 
 class _Folded(NamedTuple):
@@ -52,8 +60,7 @@ class FoldedConv:
         fingerprint = torch.cat([kernel.flatten(1) @ _random_patch(kernel.shape[1:].numel()), *norm[:4]])
         folded = self._folded
         if folded is None or folded.settings != settings or not torch.equal(folded.fingerprint, fingerprint):
-            scale = norm.weight * (norm.variance + norm.eps).rsqrt_()
-            bias = torch.addcmul(norm.bias, norm.mean, scale, value=-1)
+            scale, bias = norm.scale_and_shift()
             conv = PackedConv(x, kernel * scale.view(-1, 1, 1, 1), bias, stride, groups)
             folded = self._folded = _Folded(settings, fingerprint, conv)
         return folded.conv(x, activation, scalars)

@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .onednn import fused_conv2d, packed
+from .onednn import HAS_AVX512, fused_conv2d, packed
 
 _TILE, _PATCH, _POINTS = 4, 6, 36
 _BAND, _KERNEL = 2**21, 2**22  # Transformed elements at a time. More would leave the cache and fault in new pages.
@@ -35,9 +35,12 @@ _BT, _G, _AT = (
 def suits_winograd(x: Tensor, weight: Tensor, stride: int, groups: int) -> bool:
     """Whether the transforms of the maps and the kernel cost less than they save."""
     out, channels, *size = weight.shape
-    if size != [3, 3] or stride != 1 or groups != 1 or out < 64 or channels < 128 or min(x.shape[2:]) < 12:
+    if size != [3, 3] or stride != 1 or groups != 1 or min(x.shape[2:]) < 12:
         return False
-    return x.numel() // channels >= max(1024, 4 * channels)
+    pixels, pairs = x.numel() // channels, out * channels
+    if HAS_AVX512:  # It speeds up the products more than the transforms.
+        return out >= 64 and channels >= 128 and pixels >= max(1024, 4 * channels)
+    return min(out, channels) >= 32 and pairs >= 2**12 and pixels >= max(640, 2 * channels, 2**23 // pairs)
 
 
 class WinogradConv:
@@ -51,7 +54,7 @@ class WinogradConv:
         bands = -(-down // max(tiles // across, 1))
         images = max(count for count in range(1, max(tiles // (across * down), 1) + 1) if n % count == 0)
         self.band = images, _TILE * -(-down // bands), _TILE * across
-        self.padded_shape = n, bands * self.band[1], self.band[2], len(weight)
+        self.channels = len(weight)
         points_shape = 1, _POINTS * channels, 1, prod(self.band) // _TILE**2
         parts = weight.chunk(-(-_POINTS * weight.shape[:2].numel() // _KERNEL))
         self.part_channels = len(parts[0])
@@ -60,19 +63,18 @@ class WinogradConv:
     def __call__(self, x: Tensor, bias: Tensor | None) -> Tensor:
         n, _, height, width = x.shape
         images, rows, columns = self.band
-        to_points, to_tiles = _plans(*self.band)
-        result = x.new_empty(self.padded_shape)
-        biases = (x.new_zeros(result.shape[3]) if bias is None else bias).split(self.part_channels)
+        to_points, to_pixels = _plans(*self.band)
+        result = x.new_empty(n, height, width, self.channels)
+        biases = (x.new_zeros(self.channels) if bias is None else bias).split(self.part_channels)
         for image, top in product(range(0, n, images), range(0, height, rows)):
             margins = 1, columns + 1 - width, 1 - top, top + rows + 1 - height  # Negative ones crop.
             points = _summed(F.pad(x[image : image + images], margins), *to_points)
             points = points.view(1, 1, len(points) // _POINTS, -1).permute(0, 3, 1, 2)
             band = result[image : image + images, top : top + rows]
-            tiled = band.unflatten(2, (-1, _TILE)).unflatten(1, (-1, _TILE)).transpose(2, 3)
-            for kernel, shift, target in zip(self.kernels, biases, tiled.split(self.part_channels, -1), strict=True):
-                tiles = _summed(fused_conv2d(points, kernel, None, 1, _POINTS), *to_tiles, len(shift))
-                torch.add(tiles.view_as(target), shift, out=target)
-        return result[:, :height, :width].contiguous().permute(0, 3, 1, 2)
+            for kernel, shift, target in zip(self.kernels, biases, band.split(self.part_channels, -1), strict=True):
+                pixels = _summed(fused_conv2d(points, kernel, None, 1, _POINTS), *to_pixels, len(shift))
+                torch.add(pixels.view(*self.band, -1)[:, : target.shape[1], :width], shift, out=target)
+        return result.permute(0, 3, 1, 2)
 
 
 def _transformed(weight: Tensor) -> Tensor:
@@ -89,17 +91,19 @@ def _summed(maps: Tensor, rows: Tensor, starts: Tensor, factors: Tensor, channel
 
 @lru_cache(12)
 def _plans(images: int, height: int, width: int) -> tuple[tuple[Tensor, Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]:
-    """Bᵀ for each patch of a padded band, and Aᵀ for each tile's products."""
+    """Bᵀ for each patch of a padded band, and Aᵀ for each of its pixels, row by row."""
     pixels = np.arange(images * (height + 2) * (width + 2), dtype=np.int32).reshape(images, height + 2, width + 2)
-    corners = pixels[:, :-2:_TILE, :-2:_TILE].ravel()
-    products = np.arange(len(corners) * _POINTS, dtype=np.int32)
-    return _bags(_BT, corners, pixels[0, :_PATCH, :_PATCH].ravel()), _bags(_AT, products[::_POINTS], products[:_POINTS])
+    corners = pixels[:, :-2:_TILE, :-2:_TILE].reshape(1, -1)
+    products = np.arange(corners.size, dtype=np.int32).reshape(-1, width // _TILE) * _POINTS
+    to_points = _bags([_BT], corners, pixels[0, :_PATCH, :_PATCH].ravel())
+    return to_points, _bags(np.split(_AT, _TILE), products, np.arange(_POINTS, dtype=np.int32))
 
 
-def _bags(matrix: np.ndarray, origins: np.ndarray, steps: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
-    """`embedding_bag`'s arguments for matrix @ table[origin + steps], at each origin."""
-    rows, columns = matrix.nonzero()
-    starts = np.arange(len(origins))[:, None] * len(rows) + rows.searchsorted(np.arange(len(matrix)))
-    arrays = origins[:, None] + steps[columns], starts.astype(np.int32), np.tile(matrix[rows, columns], len(origins))
-    indices, offsets, factors = (torch.from_numpy(array.ravel()) for array in arrays)
-    return indices, offsets, factors
+def _bags(matrices: Sequence[np.ndarray], origins: np.ndarray, steps: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+    """`embedding_bag`'s arguments for matrix @ table[origin + steps], by row of `origins`, then matrix, then origin."""
+    lines, count = origins.shape
+    rows = np.hstack([(origins[..., None] + steps[matrix.nonzero()[1]]).reshape(lines, -1) for matrix in matrices])
+    sizes = np.tile(np.hstack([np.tile(np.count_nonzero(matrix, 1), count) for matrix in matrices]), lines)
+    factors = np.tile(np.hstack([np.tile(matrix[matrix != 0], count) for matrix in matrices]), lines)
+    starts = (sizes.cumsum() - sizes).astype(np.int32)
+    return torch.from_numpy(rows.ravel()), torch.from_numpy(starts), torch.from_numpy(factors)

@@ -5,6 +5,7 @@ from mmseg.models.decode_heads import UPerHead
 
 from mpvit_plugins import FastUPerHead
 
+from ..benchmarks.cspnet import randomised
 from ..helpers import relative_error
 
 OPTIONS = dict(in_channels=[4, 6, 8, 8], in_index=[0, 1, 2, 3], channels=8, num_classes=5, norm_cfg=dict(type="BN"))
@@ -70,3 +71,18 @@ def test_trains_on_one_image():
     head(maps).sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in head.parameters())
     assert all(module.training for module in head.modules())
+
+
+@pytest.mark.parametrize("watched", [None, "lateral_convs.0.conv", "fpn_convs.1.bn", "fpn_bottleneck.activate"])
+@torch.no_grad()
+def test_inference_follows_the_norms_and_leaves_inputs_and_watched_maps_alone(watched):
+    theirs, ours = randomised(UPerHead(**OPTIONS)).eval(), FastUPerHead(**OPTIONS).eval()
+    ours.load_state_dict(theirs.state_dict())
+    maps = [torch.randn(2, c, *size) for c, size in zip(OPTIONS["in_channels"], PYRAMIDS["odd"], strict=True)]
+    results = []
+    for head in (theirs, ours):
+        seen, inputs = [], [x.clone(memory_format=torch.channels_last) for x in maps]
+        if watched:
+            head.get_submodule(watched).register_forward_hook(lambda _, __, y, seen=seen: seen.append(y))
+        results.append((head(inputs), inputs, seen))
+    torch.testing.assert_close(*results)

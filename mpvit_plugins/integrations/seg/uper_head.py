@@ -12,11 +12,13 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from ...layers.bricks import guard_instance_norms
-from ...layers.weights import is_hooked, is_plain_conv
+from ...layers.weights import is_fixed_norm, is_hooked, is_plain_conv
 from ...ops.conv import conv2d
 from ...ops.layout import in_layout
 from ...ops.modes import is_traced
-from ...ops.upsampled_conv import upsampled_conv
+from ...ops.norm_conv import Statistics
+from ...ops.onednn import is_onednn_inference
+from ...ops.upsampled_conv import add_upsampled_conv
 
 
 class FastUPerHead(UPerHead):
@@ -34,20 +36,24 @@ class FastUPerHead(UPerHead):
         if is_traced() or not _is_plain(fusion):
             return super()._forward_feature(inputs)
         maps = [in_layout(x, torch.channels_last) for x in self._transform_inputs(inputs)]
-        size = maps[0].shape[2], maps[0].shape[3]
-        *finer_weights, top_weight = fusion.conv.weight.split(self.channels, 1)
-
-        level = self.psp_forward(maps).contiguous(memory_format=torch.channels_last)
-        fused = upsampled_conv(level, top_weight, size, self.align_corners)
-        for index in reversed(range(len(finer_weights))):
-            above = F.interpolate(level, maps[index].shape[2:], mode="bilinear", align_corners=self.align_corners)
-            level = above.add_(self.lateral_convs[index](maps[index]))
-            output = _through(self.fpn_convs[index], level)
-            fused = upsampled_conv(output, finer_weights[index], size, self.align_corners).add_(fused)
-
+        finest_weight, *coarser_weights = fusion.conv.weight.split(self.channels, 1)
+        pyramid = self._pyramid(maps)
+        fused = conv2d(pyramid.pop(0), finest_weight)
+        for level, weight in zip(pyramid, coarser_weights, strict=True):
+            fused = add_upsampled_conv(fused, level, weight, self.align_corners)
         if fusion.conv.bias is not None:
             fused = fused + fusion.conv.bias[:, None, None].to(fused.dtype)
         return _after_conv(fusion, fused)
+
+    def _pyramid(self, maps: Sequence[Tensor]) -> list[Tensor]:
+        """The levels at their own sizes, the finest first."""
+        level = self.psp_forward(maps).contiguous(memory_format=torch.channels_last)
+        pyramid = [level]
+        for index in reversed(range(len(maps) - 1)):
+            level = F.interpolate(level, maps[index].shape[2:], mode="bilinear", align_corners=self.align_corners)
+            level.add_(_through(self.lateral_convs[index], maps[index]))
+            pyramid.insert(0, _through(self.fpn_convs[index], level))
+        return pyramid
 
     def psp_forward(self, inputs: Sequence[Tensor]) -> Tensor:
         """One image pooled to 1×1 has no batch statistics. Upstream raises; that BatchNorm uses its running ones."""
@@ -76,8 +82,16 @@ def _through(unit: ConvModule, x: Tensor) -> Tensor:
 
 
 def _after_conv(unit: ConvModule, x: Tensor) -> Tensor:
-    x = unit.norm(x) if unit.with_norm else x
-    return unit.activate(x) if unit.with_activation else x
+    """It may write into `x`."""
+    steps = [unit.norm] * unit.with_norm + ([unit.activate] if unit.with_activation else [])
+    overwrites = is_onednn_inference(x) and not any(map(is_hooked, steps))
+    for step in steps:
+        if overwrites and is_fixed_norm(step):
+            scale, shift = (vector[:, None, None] for vector in Statistics.of_norm(step).scale_and_shift())
+            x = torch.addcmul(shift, x, scale, out=x)
+        else:
+            x = x.relu_() if overwrites and type(step) is nn.ReLU else step(x)
+    return x
 
 
 def _is_shared(norm: nn.Module) -> bool:
