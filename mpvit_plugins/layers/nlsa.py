@@ -10,13 +10,16 @@ from torch import Tensor, nn
 from ..errors import ConfigError
 from ..ops.conv import conv2d
 from ..ops.layout import in_layout
-from ..ops.modes import is_traced
+from ..ops.modes import is_traced, needs_grad
+from ..ops.norm_conv import Statistics
+from ..ops.onednn import can_fuse, is_onednn_inference
 from ..ops.sparse_attention import MAX_BUCKETS, dense_attention, sparse_attention
+from .kept_kernels import KeepsKernels
 from .weights import weights_of
 
 
 @MODELS.register_module()
-class NonLocalSparseAttention(nn.Module):
+class NonLocalSparseAttention(KeepsKernels):
     """x + res_scale · attention(x). With `chunk_size=None`, every pixel attends to every pixel.
 
     Training draws new hash rotations at each call. Evaluation uses those of `seed`, which checkpoints do not store.
@@ -55,7 +58,7 @@ class NonLocalSparseAttention(nn.Module):
 
     def _attend(self, x: Tensor) -> Tensor:
         maps = in_layout(x, torch.channels_last)
-        query = _pixels(conv2d(maps, *weights_of(self.query)))
+        query = _pixels(self._queries(maps))
         # Attention averages, so it commutes with the 1×1 convolution. In this order, backward keeps one map fewer.
         pixels = _pixels(maps).to(query.dtype)
         if self.chunk_size is None:
@@ -65,12 +68,24 @@ class NonLocalSparseAttention(nn.Module):
             mixed = sparse_attention(query, pixels, rotations, self.chunk_size)
         return self._add_values(x, mixed)
 
+    def _queries(self, maps: Tensor) -> Tensor:
+        weight, bias = weights_of(self.query)
+        if bias is None or not (is_onednn_inference(maps) and can_fuse(maps, weight)):
+            return conv2d(maps, weight, bias)
+        return self.kept("query")(maps, weight, Statistics.of_bias(bias), 1, 1, "none", ())
+
     def _add_values(self, x: Tensor, mixed: Tensor) -> Tensor:
         """x + res_scale · value(mixed). A sum of two layouts is slow, so an NCHW map gets a transposed product."""
         weight, bias = weights_of(self.value)
         if is_traced() or bias is None or not (x.is_contiguous() and x.dtype == mixed.dtype == weight.dtype):
             maps = mixed.reshape(x.shape[0], x.shape[2], x.shape[3], x.shape[1]).permute(0, 3, 1, 2)
             return torch.add(x, conv2d(maps, weight, bias), alpha=self.res_scale)
+        if len(x) == 1 and not needs_grad(mixed, bias) and can_fuse(x, weight):
+            # The kernel as the map and the pixels as filters: `bmm` is up to twice as slow at odd sizes.
+            rows = weight.reshape(1, 1, len(weight), -1).permute(0, 3, 1, 2)
+            values = conv2d(rows, mixed[0, :, :, None, None]).permute(0, 3, 2, 1).reshape(x.shape)
+            values.add_(bias[:, None, None])
+            return torch.add(x, values, alpha=self.res_scale, out=values)
         total = torch.add(x.flatten(2), bias[:, None], alpha=self.res_scale)
         return total.baddbmm_(weight.flatten(1).expand(len(x), -1, -1), mixed.mT, alpha=self.res_scale).view_as(x)
 

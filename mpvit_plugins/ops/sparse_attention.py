@@ -55,14 +55,12 @@ def hash_order(query: Tensor, rotations: Tensor, chunk: int) -> Tensor:
     size = query.shape[1]
     half = _smaller((size // _smaller(size, chunk) + 1) // 2, MAX_BUCKETS // 2)
     query = query.to(_wide(query))
-    buckets = []
-    for rotation in rotations.to(query.dtype).unbind(1):
-        z = query @ rotation[:, :half]
-        axis = z.abs().argmax(-1, keepdim=True)
-        buckets.append((axis + (z.gather(-1, axis) < 0) * half)[..., 0])
+    z = (query @ rotations[..., :half].flatten(1).to(query.dtype)).reshape(query.shape[0], size, rotations.shape[1], -1)
+    axis = z.abs().max(-1, keepdim=True).indices
+    buckets = (axis + (z.gather(-1, axis) < 0) * half)[..., 0].permute(2, 0, 1)
     if is_traced():  # ONNX has no stable sort, so make the keys unique.
-        return (torch.stack(buckets) * size + torch.arange(size, device=query.device)).argsort(-1)
-    return torch.stack(buckets).to(torch.uint8).argsort(dim=-1, stable=True)
+        return (buckets * size + torch.arange(size, device=query.device)).argsort(-1)
+    return buckets.to(torch.uint8, memory_format=torch.contiguous_format).argsort(dim=-1, stable=True)
 
 
 def _smaller(a: Any, b: Any) -> Any:

@@ -35,12 +35,12 @@ _BT, _G, _AT = (
 def suits_winograd(x: Tensor, weight: Tensor, stride: int, groups: int) -> bool:
     """Whether the transforms of the maps and the kernel cost less than they save."""
     out, channels, *size = weight.shape
-    if size != [3, 3] or stride != 1 or groups != 1 or min(x.shape[2:]) < 12:
+    if size != [3, 3] or stride != 1 or groups != 1 or min(out, channels) < 64 or min(x.shape[2:]) < 12:
         return False
-    pixels, pairs = x.numel() // channels, out * channels
+    pixels = x.numel() // channels
     if HAS_AVX512:  # It speeds up the products more than the transforms.
-        return out >= 64 and channels >= 128 and pixels >= max(1024, 4 * channels)
-    return min(out, channels) >= 32 and pairs >= 2**12 and pixels >= max(640, 2 * channels, 2**23 // pairs)
+        return channels >= 128 and pixels >= max(1024, 4 * channels)
+    return pixels >= max(640, 2 * channels, 2**23 // (out * channels))
 
 
 class WinogradConv:

@@ -16,7 +16,8 @@ from mpvit_plugins.ops.conv import conv2d
 
 from .harness import FAMILIES, Bench, in_fresh_process, rows_of
 
-KINDS = PRODUCTS, DEPTHWISE, HEADS, NORMS, SUMS, REST = "Products", "Depthwise", "Heads", "Norms", "Sums", "Rest"
+KINDS = "Products", "Depthwise", "Heads", "Norms", "Sums", "Gathers", "Rest"
+PRODUCTS, DEPTHWISE, HEADS, NORMS, SUMS, GATHERS, REST = KINDS
 WIDEST_HEAD = 60  # MPViT-B's.
 FEWEST_RUNS, SECONDS = 5, 20
 
@@ -34,6 +35,8 @@ def kind_of(event):
         return SUMS
     if name.endswith(("exp", "exp_")) or any(word in name for word in ("softmax", "norm", "hardswish")):
         return NORMS
+    if any(word in name for word in ("index", "gather", "scatter", "sort", "argmax")) or name == "aten::max":
+        return GATHERS
     return REST
 
 
@@ -97,6 +100,6 @@ if __name__ == "__main__":
     parser.add_argument("--wide", action="store_true")
     args = parser.parse_args()
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-    print(f"| Work (ms) | {' | '.join(KINDS)} | GFLOP/s | Arithmetic bound | Kernel bound |\n| --- |{' ---: |' * 9}")
+    print(f"| Work (ms) | {' | '.join(KINDS)} | GFLOP/s | Arithmetic bound | Kernel bound |\n| --- |{' ---: |' * 10}")
     for family in args.families or FAMILIES:
         in_fresh_process(print_profiles, family, args.wide)

@@ -7,6 +7,7 @@ from mpvit_plugins import NonLocalSparseAttention
 from mpvit_plugins.errors import ConfigError
 
 from ..benchmarks.harness import kept_for_backward
+from ..helpers import relative_error
 from ..parity import plain
 
 
@@ -45,6 +46,22 @@ def test_below_one_chunk_every_pixel_attends_to_every_pixel(size):
     layer = NonLocalSparseAttention(8, res_scale=0.1).double().eval()
     x = torch.randn(2, 8, *size, dtype=torch.float64)
     torch.testing.assert_close(layer(x), plain.nlsa(as_plain(layer), "a", x, 0, chunk=size[0] * size[1]))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("shape", [(1, 8, 1, 1), (1, 8, 13, 1), (3, 12, 5, 7), (2, 256, 25, 27)], ids=str)
+@torch.no_grad()
+def test_inference_keeps_the_layout_and_follows_changed_weights(shape, layout):
+    torch.manual_seed(0)
+    pixels = shape[2] * shape[3]  # One chunk, so that rounding cannot move a pixel to another.
+    layer = NonLocalSparseAttention(shape[1], chunk_size=pixels, res_scale=0.1).eval()
+    x = torch.randn(shape).contiguous(memory_format=layout)
+    for _ in range(2):
+        y = layer(x)
+        assert y.is_contiguous(memory_format=layout)
+        assert relative_error(y - x, plain.nlsa(as_plain(layer), "a", x, 0, chunk=pixels) - x) < 1e-4
+        for parameter in layer.parameters():
+            parameter.data.mul_(-1.5)
 
 
 def test_training_draws_rotations_from_pytorchs_generator():
