@@ -4,10 +4,14 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from ..errors import MissingPackageError
 from ..ops.gradient_layout import with_gradient_in_its_layout
+
+# GELU needs it in PyTorch 2.1 and not in 2.16. The versions between are unchecked.
+_NEED_THEIR_LAYOUT = (nn.InstanceNorm2d, nn.GELU) if torch.__version__ < "2.16" else (nn.InstanceNorm2d,)
 
 
 def mmcv_bricks() -> ModuleType:
@@ -24,15 +28,15 @@ def without_scope(cfg: dict[str, Any]) -> dict[str, Any]:
 
 def build_norm(norm_cfg: dict[str, Any], channels: int) -> nn.Module:
     norm = mmcv_bricks().build_norm_layer(without_scope(norm_cfg), channels)[1]
-    guard_instance_norms(norm)
-    return norm
+    return guarded(norm)
 
 
-def guard_instance_norms(model: nn.Module) -> None:
-    """Makes it safe to send them channels-last gradients."""
+def guarded(model: nn.Module) -> nn.Module:
+    """Makes it safe to send its layers channels-last gradients."""
     for module in model.modules():
-        if isinstance(module, nn.InstanceNorm2d):
+        if isinstance(module, _NEED_THEIR_LAYOUT):
             module.register_forward_hook(_guard)
+    return model
 
 
 def _guard(module: nn.Module, inputs: Any, output: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from ..errors import ConfigError
-from .bricks import build_norm, mmcv_bricks, without_scope
+from .bricks import build_norm, guarded, mmcv_bricks, without_scope
 from .conv import ConvNormAct
 
 
@@ -23,7 +23,7 @@ class Parts(NamedTuple):
         if kind in ("ReLU", "LeakyReLU"):  # Their gradients need only the output.
             options.setdefault("inplace", True)
         try:
-            return nn.Mish(**options) if kind == "Mish" else build({"type": kind, **options})
+            return nn.Mish(**options) if kind == "Mish" else guarded(build({"type": kind, **options}))
         except (KeyError, TypeError) as error:
             raise ConfigError(
                 f"act_cfg={self.act_cfg} is no activation. Give, for example, dict(type='Mish'), dict(type='SiLU') "

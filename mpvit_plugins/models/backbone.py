@@ -51,7 +51,7 @@ class Backbone(Network):
         self.train()
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        x = self.stem(x.contiguous(memory_format=torch.channels_last))
+        x = self.stem(in_layout(x, torch.channels_last))
         maps = []
         for index in range(max(self.out_indices) + 1):
             x = self.stages[index](x)

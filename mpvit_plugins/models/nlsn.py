@@ -16,6 +16,7 @@ from ..layers.nlsa import NonLocalSparseAttention, require_counts, runs_one_by_o
 from ..layers.scaled_residual import ScaledResidualBlock
 from ..layers.weights import weights_of
 from ..ops.conv import conv2d
+from ..ops.layout import in_layout
 from ..ops.modes import is_traced
 from ..ops.upsampling import upsample
 
@@ -76,7 +77,7 @@ class NLSN(Network):
         return self._restore(x)
 
     def _restore(self, x: Tensor) -> Tensor:
-        skip = conv2d((x - self.mean).contiguous(memory_format=torch.channels_last), *weights_of(self.head))
+        skip = conv2d(in_layout(x - self.mean, torch.channels_last), *weights_of(self.head))
         x = conv2d(self._body(skip), *weights_of(self.body_end)).add_(skip)
         x = upsample(x, [weights_of(conv) for conv in self.upsampler], weights_of(self.tail))
         return (x + self.mean).contiguous()

@@ -1,6 +1,7 @@
-"""Keeps a gradient in the layout of its map, which a CPU's norms need.
+"""Keeps a gradient in the layout of its map, which some of a CPU's layers need.
 
-Otherwise BatchNorm takes five times as long backward, and InstanceNorm's gradient for a single image is wrong.
+Otherwise BatchNorm takes five times as long backward, and the gradients of InstanceNorm for a single image and of
+PyTorch 2.1's GELU are wrong.
 """
 
 from functools import partial

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .gradient_layout import with_gradient_in_its_layout
 from .modes import is_single, is_traced, is_transformed
 
 _FEWEST_CHANNELS, _FEWEST_ELEMENTS = 32, 2**18  # In an image.
@@ -12,14 +13,18 @@ _MOST_THREADS = 4  # The matrix's copy uses only one.
 
 
 def in_layout(x: Tensor, layout: torch.memory_format) -> Tensor:
-    """x.contiguous(memory_format=layout)"""
-    if is_traced() or is_transformed() or not _suits_matrices(x) or not x.is_contiguous(memory_format=_other(layout)):
+    """x.contiguous(memory_format=layout). On a CPU, the gradient of an NCHW map returns as NCHW."""
+    if is_traced() or is_transformed() or not x.is_cpu or x.is_contiguous(memory_format=layout):
         return x.contiguous(memory_format=layout)
-    return x if x.is_contiguous(memory_format=layout) else _Transposed.apply(x, layout)
+    if _suits_matrices(x) and x.is_contiguous(memory_format=_other(layout)):
+        return _Transposed.apply(x, layout)
+    if x.is_contiguous():
+        x = with_gradient_in_its_layout(x.view_as(x))  # A view, so that no hook stays on the caller's tensor.
+    return x.contiguous(memory_format=layout)
 
 
 def _suits_matrices(x: Tensor) -> bool:
-    if not x.is_cpu or x.dtype != torch.float32 or x.dim() != 4 or torch.get_num_threads() > _MOST_THREADS:
+    if x.dtype != torch.float32 or x.dim() != 4 or torch.get_num_threads() > _MOST_THREADS:
         return False
     return x.shape[1] >= _FEWEST_CHANNELS and x.shape[1:].numel() >= _FEWEST_ELEMENTS
 

@@ -11,7 +11,7 @@ from mmseg.models.decode_heads import UPerHead
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from ...layers.bricks import guard_instance_norms
+from ...layers.bricks import guarded
 from ...layers.weights import is_fixed_norm, is_hooked, is_plain_conv
 from ...ops.conv import conv2d
 from ...ops.layout import in_layout
@@ -26,7 +26,7 @@ class FastUPerHead(UPerHead):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        guard_instance_norms(self)
+        guarded(self)
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
         return super().forward(inputs).contiguous()
@@ -69,9 +69,11 @@ class FastUPerHead(UPerHead):
                 norm.train()
 
 
-def _is_plain(unit: ConvModule) -> bool:
+def _is_plain(unit: Any) -> bool:
     """Not, for example, weight-standardised, pruned or watched by Grad-CAM."""
-    return is_plain_conv(unit.conv) and unit.conv.stride == (1, 1) and not is_hooked(unit)
+    if type(unit) is not ConvModule or unit.order != ("conv", "norm", "act") or is_hooked(unit):
+        return False
+    return is_plain_conv(unit.conv) and unit.conv.stride == (1, 1) and unit.conv.groups == 1
 
 
 def _through(unit: ConvModule, x: Tensor) -> Tensor:
