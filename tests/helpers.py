@@ -58,3 +58,10 @@ def mpvit(*arguments):
     from mpvit_plugins.cli import execute
 
     execute([str(argument) for argument in arguments])
+
+
+class SquashedNorm(torch.nn.BatchNorm2d):
+    """A BatchNorm with its own forward pass, which folding would skip."""
+
+    def forward(self, x):
+        return super().forward(x).tanh()

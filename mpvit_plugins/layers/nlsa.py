@@ -11,15 +11,13 @@ from ..errors import ConfigError
 from ..ops.conv import conv2d
 from ..ops.layout import in_layout
 from ..ops.modes import is_traced, needs_grad
-from ..ops.norm_conv import Statistics
-from ..ops.onednn import can_fuse, is_onednn_inference
+from ..ops.onednn import can_fuse
 from ..ops.sparse_attention import MAX_BUCKETS, dense_attention, sparse_attention
-from .kept_kernels import KeepsKernels
 from .weights import weights_of
 
 
 @MODELS.register_module()
-class NonLocalSparseAttention(KeepsKernels):
+class NonLocalSparseAttention(nn.Module):
     """x + res_scale · attention(x). With `chunk_size=None`, every pixel attends to every pixel.
 
     Training draws new hash rotations at each call. Evaluation uses those of `seed`, which checkpoints do not store.
@@ -58,7 +56,7 @@ class NonLocalSparseAttention(KeepsKernels):
 
     def _attend(self, x: Tensor) -> Tensor:
         maps = in_layout(x, torch.channels_last)
-        query = _pixels(self._queries(maps))
+        query = _pixels(conv2d(maps, *weights_of(self.query)))
         # Attention averages, so it commutes with the 1×1 convolution. In this order, backward keeps one map fewer.
         pixels = _pixels(maps).to(query.dtype)
         if self.chunk_size is None:
@@ -67,12 +65,6 @@ class NonLocalSparseAttention(KeepsKernels):
             rotations = torch.randn_like(self.rotations) if self.training else self.rotations
             mixed = sparse_attention(query, pixels, rotations, self.chunk_size)
         return self._add_values(x, mixed)
-
-    def _queries(self, maps: Tensor) -> Tensor:
-        weight, bias = weights_of(self.query)
-        if bias is None or not (is_onednn_inference(maps) and can_fuse(maps, weight)):
-            return conv2d(maps, weight, bias)
-        return self.kept("query")(maps, weight, Statistics.of_bias(bias), 1, 1, "none", ())
 
     def _add_values(self, x: Tensor, mixed: Tensor) -> Tensor:
         """x + res_scale · value(mixed). A sum of two layouts is slow, so an NCHW map gets a transposed product."""

@@ -28,7 +28,9 @@ def is_plain_conv(module: nn.Module) -> bool:
 
 def is_fixed_norm(module: nn.Module) -> bool:
     """Whether it is a BatchNorm that only scales and shifts."""
-    return isinstance(module, _BatchNorm) and not module.training and module.affine and module.running_mean is not None
+    if not isinstance(module, _BatchNorm) or type(module).forward not in (_BatchNorm.forward, nn.SyncBatchNorm.forward):
+        return False
+    return not module.training and module.affine and module.running_mean is not None
 
 
 def weights_of(module: Any) -> tuple[Tensor, Tensor]:

@@ -55,12 +55,18 @@ def hash_order(query: Tensor, rotations: Tensor, chunk: int) -> Tensor:
     size = query.shape[1]
     half = _smaller((size // _smaller(size, chunk) + 1) // 2, MAX_BUCKETS // 2)
     query = query.to(_wide(query))
-    z = (query @ rotations[..., :half].flatten(1).to(query.dtype)).reshape(query.shape[0], size, rotations.shape[1], -1)
-    axis = z.abs().max(-1, keepdim=True).indices
-    buckets = (axis + (z.gather(-1, axis) < 0) * half)[..., 0].permute(2, 0, 1)
+    rotations = rotations[..., :half].to(query.dtype)
     if is_traced():  # ONNX has no stable sort, so make the keys unique.
-        return (buckets * size + torch.arange(size, device=query.device)).argsort(-1)
-    return buckets.to(torch.uint8, memory_format=torch.contiguous_format).argsort(dim=-1, stable=True)
+        return (_buckets(query, rotations) * size + torch.arange(size, device=query.device)).argsort(-1)
+    step = max(_scores_at_once(query) // max(len(query) * rotations[0].numel(), 1), 1)
+    buckets = torch.cat([_buckets(part, rotations) for part in query.split(step, 1)], 2)
+    return buckets.to(torch.uint8).contiguous().argsort(dim=-1, stable=True)
+
+
+def _buckets(query: Tensor, rotations: Tensor) -> Tensor:
+    z = (query @ rotations.flatten(1)).reshape(query.shape[0], query.shape[1], rotations.shape[1], rotations.shape[2])
+    axis = z.abs().max(-1, keepdim=True).indices
+    return (axis + (z.gather(-1, axis) < 0) * rotations.shape[2])[..., 0].permute(2, 0, 1)
 
 
 def _smaller(a: Any, b: Any) -> Any:

@@ -22,20 +22,22 @@ def add_upsampled_conv(total: Tensor, x: Tensor, weight: Tensor, align_corners: 
     """
     (n, out, *size), (height, width) = total.shape, x.shape[2:]
     if 2 * height * width > size[0] * size[1]:  # Nothing to gain.
-        return conv2d(F.interpolate(x, size, mode="bilinear", align_corners=align_corners), weight).add_(total)
+        same = [height, width] == size
+        x = x if same else F.interpolate(x, size, mode="bilinear", align_corners=align_corners)
+        return conv2d(x, weight).add_(total)
     down, across = (_spreading(old, new, total, align_corners) for old, new in zip((height, width), size, strict=True))
     kernel_rows = weight.permute(2, 3, 0, 1).reshape(3, 3 * out, -1, 1, 1)
     if x.is_cpu and may_overwrite(total, x, weight):
         return _streamed(in_layout(total, torch.channels_last), x, kernel_rows, down, across)
     rows = torch.stack([_spread(across, _taps(x, kernel_row)) for kernel_row in kernel_rows], 1)
-    return _spread(down, rows.view(n, height * 3, -1)).view(n, *size, out).permute(0, 3, 1, 2) + total
+    return _spread(down, rows.view(n, height * 3, size[1] * out)).view(n, *size, out).permute(0, 3, 1, 2) + total
 
 
 def _streamed(total: Tensor, x: Tensor, kernel_rows: Tensor, down: Tensor, across: Tensor) -> Tensor:
     """Adds the part of a few rows of `x` at a time."""
     (_, out, size, width), height = total.shape, x.shape[2]
     step = max(_CPU_ELEMENTS // (3 * width * out), _FEWEST_ROWS)
-    for image, pixels in zip(x.split(1), total.permute(0, 2, 3, 1), strict=True):
+    for image, pixels in zip(x.unsqueeze(1), total.permute(0, 2, 3, 1), strict=True):
         for top in range(0, height, step):
             part = image[:, :, top : top + step]
             rows = total.new_empty(part.shape[2], 3, width, out)
@@ -53,7 +55,7 @@ def _streamed(total: Tensor, x: Tensor, kernel_rows: Tensor, down: Tensor, acros
 
 def _taps(x: Tensor, kernel_row: Tensor) -> Tensor:
     """(N · H, W · 3, out): each pixel times each of three taps."""
-    return conv2d(x, kernel_row).permute(0, 2, 3, 1).reshape(len(x) * x.shape[2], x.shape[3] * 3, -1)
+    return conv2d(x, kernel_row).permute(0, 2, 3, 1).reshape(len(x) * x.shape[2], x.shape[3] * 3, len(kernel_row) // 3)
 
 
 def _spreading(length: int, size: int, like: Tensor, align_corners: bool) -> Tensor:

@@ -2,11 +2,12 @@ import pytest
 import torch
 from mmengine.registry import MODELS
 from mmseg.models.decode_heads import UPerHead
+from torch import nn
 
 from mpvit_plugins import FastUPerHead
 
 from ..benchmarks.cspnet import randomised
-from ..helpers import relative_error
+from ..helpers import SquashedNorm, relative_error
 
 OPTIONS = dict(in_channels=[4, 6, 8, 8], in_index=[0, 1, 2, 3], channels=8, num_classes=5, norm_cfg=dict(type="BN"))
 PYRAMIDS = {
@@ -86,3 +87,29 @@ def test_inference_follows_the_norms_and_leaves_inputs_and_watched_maps_alone(wa
             head.get_submodule(watched).register_forward_hook(lambda _, __, y, seen=seen: seen.append(y))
         results.append((head(inputs), inputs, seen))
     torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_an_empty_batch(gradients):
+    maps = [torch.randn(0, c, *size) for c, size in zip(OPTIONS["in_channels"], PYRAMIDS["odd"], strict=True)]
+    with torch.set_grad_enabled(gradients):
+        assert FastUPerHead(**OPTIONS).eval()(maps).shape == (0, 5, 23, 17)
+
+
+@pytest.mark.parametrize(
+    ("parent", "name", "module"),
+    [
+        ("fpn_convs.0", "bn", SquashedNorm(8)),
+        ("lateral_convs.0", "conv", nn.Conv2d(4, 8, 1, groups=2)),
+        ("fpn_convs.0", "conv", nn.Conv2d(8, 8, 3, padding=1, groups=8)),
+        ("lateral_convs", "2", nn.Identity()),
+    ],
+)
+@torch.no_grad()
+def test_replaced_modules_are_followed(parent, name, module):
+    theirs, ours = UPerHead(**OPTIONS), FastUPerHead(**OPTIONS)
+    ours.load_state_dict(theirs.state_dict())
+    for head in (theirs, ours):
+        setattr(head.get_submodule(parent), name, module)
+    maps = [torch.randn(1, c, *size) for c, size in zip(OPTIONS["in_channels"], PYRAMIDS["odd"], strict=True)]
+    assert relative_error(ours.eval()(maps), theirs.eval()(maps)) < 1e-5

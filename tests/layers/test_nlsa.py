@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from mpvit_plugins import NonLocalSparseAttention
 from mpvit_plugins.errors import ConfigError
+from mpvit_plugins.ops.memory import peak_memory
 
 from ..benchmarks.harness import kept_for_backward
 from ..helpers import relative_error
@@ -115,3 +116,13 @@ def test_is_a_resnet_plugin(toolbox):
 def test_bad_options_are_named(options):
     with pytest.raises(ConfigError, match=next(iter(options))):
         NonLocalSparseAttention(8, **options)
+
+
+def test_an_empty_batch():
+    assert NonLocalSparseAttention(16)(torch.randn(0, 16, 13, 13)).shape == (0, 16, 13, 13)
+
+
+@torch.no_grad()
+def test_hashing_never_holds_the_projections_of_all_pixels():
+    layer, x = NonLocalSparseAttention(16, num_hashes=8).eval(), torch.randn(1, 16, 160, 160)
+    assert peak_memory(lambda: layer(x), "cpu") < 4 * 160**2 * 8 * 64 / 2

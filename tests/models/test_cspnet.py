@@ -17,7 +17,7 @@ from mpvit_plugins.layers.csp_stage import FUSIONS
 from ..benchmarks.cspnet import TIMM_NAMES, pair
 from ..benchmarks.harness import kept_for_backward
 from ..csp_helpers import SMALL, assert_same_maps, has_state, small, state_of
-from ..helpers import relative_error
+from ..helpers import SquashedNorm, relative_error
 
 VARIANTS = [(f, fusion) for f in SMALL for fusion in FUSIONS if fusion != "none" or not f.startswith("res")]
 PARAMETERS = dict(zip(TIMM_NAMES, [27_642_184, 41_609_928, 21_616_168, 20_569_896, 7_978_856], strict=True))
@@ -242,3 +242,9 @@ def test_compiles_to_one_graph_for_all_sizes(family, training, with_cp, backend)
 def test_bad_options(options, message):
     with pytest.raises(ConfigError, match=message):
         CSPNet(**options)
+
+
+def test_a_norm_with_its_own_forward_pass_is_not_folded():
+    model, x = small("darknet"), torch.randn(2, 3, 64, 64)
+    model.stem.entry.norm = SquashedNorm(model.stem.entry.conv.out_channels)
+    assert_same_maps(infer(model.eval(), x), model(x))
