@@ -4,6 +4,7 @@ Every parameter is the paths' own parameters, joined along the first axis. Token
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -25,6 +26,16 @@ _WIDE = 160  # Backward repeats more of a narrower layer. In a wide one, that co
 _FEWEST_TOKENS = 2048  # In a part of a batch, to pay for reading the weights and adding up their gradients.
 
 Affine = tuple[Tensor, Tensor]  # weight, bias
+
+
+class Position(NamedTuple):
+    kernel: Tensor
+    bias: Tensor
+    has_residual: bool  # As +1 at the kernel's centre.
+
+    def added_to(self, x: Tensor) -> Tensor:
+        y = conv2d(x, self.kernel, self.bias, groups=int(x.shape[1]))
+        return y if self.has_residual else y.add_(x)
 
 
 class PathLinear(nn.Module):
@@ -54,9 +65,9 @@ class EncoderLayer(nn.Module):
         self.expand = PathLinear(paths, width, int(mlp_ratio * width))
         self.contract = PathLinear(paths, int(mlp_ratio * width), width)
 
-    def forward(self, x: Tensor, position: Affine, relative_position: Affine) -> Tensor:
+    def forward(self, x: Tensor, position: Position, relative_position: Affine) -> Tensor:
         with without_autocast(x):  # Everything runs in x's dtype, and backward repeats it in that dtype.
-            x = to_tokens(_with_position(x, *position), self.paths)
+            x = to_tokens(position.added_to(x), self.paths)
             rate, frugal = self.drop_path_rate if self.training else 0, int(x.shape[4]) < _WIDE
             weights = *_affine(self.attention_norm, x), *_affine(self.qkv, x), *relative_position
             attention = AttentionWeights(*weights, *_affine(self.projection, x))
@@ -78,19 +89,25 @@ class MultiPathEncoder(nn.Module):
         self.layers = nn.ModuleList(EncoderLayer(paths, width, mlp_ratio, rate) for rate in drop_path_rates)
 
     def forward(self, x: Tensor) -> Tensor:
-        position, relative_position = _affine(self.position, x), self._joined_windows(x)
+        position, relative_position = self._position(x), self._joined_windows(x)
         images = None if is_traced() or not x.is_cpu else _images_at_once(x)
         if images is None or images >= len(x):
             return self._encode(x, position, relative_position)
         return torch.cat([self._encode(part, position, relative_position) for part in x.split(images)])
 
-    def _encode(self, x: Tensor, position: Affine, relative_position: Affine) -> Tensor:
+    def _encode(self, x: Tensor, position: Position, relative_position: Affine) -> Tensor:
         for layer in self.layers:
             if self.with_cp and torch.is_grad_enabled():
                 x = checkpoint(layer, x, position, relative_position, use_reentrant=False)
             else:
                 x = layer(x, position, relative_position)
         return x
+
+    def _position(self, like: Tensor) -> Position:
+        kernel, bias = _affine(self.position, like)
+        if is_traced() or not like.is_cpu or like.dtype != torch.float32:  # Half precision and TF32 would round the +1.
+            return Position(kernel, bias, False)
+        return Position(kernel + F.pad(kernel.new_ones(1, 1), [1] * 4), bias, True)
 
     def _joined_windows(self, like: Tensor) -> Affine:
         """The 3×3, 5×5 and 7×7 kernels as one 7×7 convolution, in the order of the paths' channels."""
@@ -103,13 +120,6 @@ class MultiPathEncoder(nn.Module):
             biases.append(bias.view(self.paths, -1))
         kernel = torch.cat(kernels, 1).view(self.position.out_channels, 1, size, size)
         return kernel.to(like.dtype), torch.cat(biases, 1).view(-1).to(like.dtype)
-
-
-def _with_position(x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
-    """x + depthwise(x). The sum is +1 at the kernel's centre, unless a shorter mantissa may round that."""
-    if is_traced() or not x.is_cpu or x.dtype != torch.float32:
-        return conv2d(x, kernel, bias, groups=int(x.shape[1])).add_(x)
-    return conv2d(x, kernel + F.pad(kernel.new_ones(1, 1), [1] * 4), bias, groups=x.shape[1])
 
 
 def _images_at_once(x: Tensor) -> int:

@@ -10,6 +10,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from mpvit_plugins import MPViT, load_weights
 from mpvit_plugins.errors import ConfigError
+from mpvit_plugins.layers.multi_path_encoder import Position
 
 from ..benchmarks.harness import kept_for_backward, operator_calls
 from ..helpers import parity_cases, parity_weights, relative_error
@@ -148,7 +149,8 @@ def test_drop_path_rises_over_the_layers():
     model = MPViT("small", drop_path_rate=0.24)
     layers = [layer for stage in model.stages for layer in stage.encoder.layers]
     assert [layer.drop_path_rate for layer in layers] == pytest.approx([0.02 * i for i in range(13)])
-    position, x = (torch.zeros(864, 1, 3, 3), torch.zeros(864)), torch.randn(1, 864, 1, 1).expand(400, -1, -1, -1)
+    position = Position(torch.zeros(864, 1, 3, 3), torch.zeros(864), has_residual=False)
+    x = torch.randn(1, 864, 1, 1).expand(400, -1, -1, -1)
     for training, untouched in [(True, 0.24**2), (False, 0)]:  # Both branches of a path are dropped.
         y = layers[-1].train(training)(x, position, (torch.zeros(864, 1, 7, 7), torch.zeros(864)))
         assert (y == x).view(1200, -1).all(1).float().mean() == pytest.approx(untouched, abs=0.02)
