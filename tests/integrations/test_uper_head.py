@@ -18,6 +18,10 @@ PYRAMIDS = {
 }
 
 
+def odd_maps(images):
+    return [torch.randn(images, c, *size) for c, size in zip(OPTIONS["in_channels"], PYRAMIDS["odd"], strict=True)]
+
+
 @pytest.mark.parametrize("pyramid", PYRAMIDS)
 @pytest.mark.parametrize(
     "changes", [{}, dict(align_corners=True), dict(norm_cfg=None), dict(conv_cfg=dict(type="ConvWS"))], ids=str
@@ -43,7 +47,7 @@ def test_has_upstreams_checkpoints_outputs_and_gradients(pyramid, changes, devic
 def test_inference_in_float32_and_bf16(device, bf16):
     theirs, ours = UPerHead(**OPTIONS).eval(), MODELS.build(dict(OPTIONS, type="FastUPerHead")).eval()
     ours.load_state_dict(theirs.state_dict())
-    maps = [torch.randn(1, c, *size) for c, size in zip(OPTIONS["in_channels"], PYRAMIDS["odd"], strict=True)]
+    maps = odd_maps(1)
     with torch.autocast(device, torch.bfloat16, enabled=bf16):
         output = ours.to(device)([x.to(device) for x in maps])
     assert relative_error(output.cpu(), theirs(maps)) < (0.03 if bf16 else 1e-5)
@@ -68,7 +72,7 @@ def test_backward_hooks_fire(unit, kind):
 
 def test_trains_on_one_image():
     head = FastUPerHead(**OPTIONS)
-    maps = [torch.randn(1, c, *size) for c, size in zip(OPTIONS["in_channels"], PYRAMIDS["odd"], strict=True)]
+    maps = odd_maps(1)
     head(maps).sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in head.parameters())
     assert all(module.training for module in head.modules())
@@ -79,7 +83,7 @@ def test_trains_on_one_image():
 def test_inference_follows_the_norms_and_leaves_inputs_and_watched_maps_alone(watched):
     theirs, ours = randomised(UPerHead(**OPTIONS)).eval(), FastUPerHead(**OPTIONS).eval()
     ours.load_state_dict(theirs.state_dict())
-    maps = [torch.randn(2, c, *size) for c, size in zip(OPTIONS["in_channels"], PYRAMIDS["odd"], strict=True)]
+    maps = odd_maps(2)
     results = []
     for head in (theirs, ours):
         seen, inputs = [], [x.clone(memory_format=torch.channels_last) for x in maps]
@@ -91,7 +95,7 @@ def test_inference_follows_the_norms_and_leaves_inputs_and_watched_maps_alone(wa
 
 @pytest.mark.parametrize("gradients", [False, True])
 def test_an_empty_batch(gradients):
-    maps = [torch.randn(0, c, *size) for c, size in zip(OPTIONS["in_channels"], PYRAMIDS["odd"], strict=True)]
+    maps = odd_maps(0)
     with torch.set_grad_enabled(gradients):
         assert FastUPerHead(**OPTIONS).eval()(maps).shape == (0, 5, 23, 17)
 
@@ -111,5 +115,5 @@ def test_replaced_modules_are_followed(parent, name, module):
     ours.load_state_dict(theirs.state_dict())
     for head in (theirs, ours):
         setattr(head.get_submodule(parent), name, module)
-    maps = [torch.randn(1, c, *size) for c, size in zip(OPTIONS["in_channels"], PYRAMIDS["odd"], strict=True)]
+    maps = odd_maps(1)
     assert relative_error(ours.eval()(maps), theirs.eval()(maps)) < 1e-5

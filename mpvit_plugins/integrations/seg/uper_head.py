@@ -85,15 +85,16 @@ def _through(unit: ConvModule, x: Tensor) -> Tensor:
 
 def _after_conv(unit: ConvModule, x: Tensor) -> Tensor:
     """It may write into `x`."""
-    steps = [unit.norm] * unit.with_norm + ([unit.activate] if unit.with_activation else [])
-    overwrites = is_onednn_inference(x) and not any(map(is_hooked, steps))
-    for step in steps:
-        if overwrites and is_fixed_norm(step):
-            scale, shift = (vector[:, None, None] for vector in Statistics.of_norm(step).scale_and_shift())
-            x = torch.addcmul(shift, x, scale, out=x)
-        else:
-            x = x.relu_() if overwrites and type(step) is nn.ReLU else step(x)
-    return x
+    norm, act = unit.norm, unit.activate if unit.with_activation else None
+    overwrites = is_onednn_inference(x) and not any(step is not None and is_hooked(step) for step in (norm, act))
+    if overwrites and is_fixed_norm(norm):
+        scale, shift = (vector[:, None, None] for vector in Statistics.of_norm(norm).scale_and_shift())
+        x = torch.addcmul(shift, x, scale, out=x)
+    elif norm is not None:
+        x = norm(x)
+    if overwrites and type(act) is nn.ReLU:
+        return x.relu_()
+    return x if act is None else act(x)
 
 
 def _is_shared(norm: nn.Module) -> bool:
