@@ -42,7 +42,15 @@ def half(request, device):
 @pytest.fixture(params=[False, True], ids=["small maps plain", "small maps folded"])
 def either_small_map_path(request, monkeypatch):
     """With only AVX2, one small image would never reach the folded kernels."""
-    monkeypatch.setattr("mpvit_plugins.ops.few_pixel_conv.HAS_AVX512", request.param)
+    for flag in ("HAS_AVX512", "HAS_SLOW_PRODUCTS"):
+        monkeypatch.setattr(f"mpvit_plugins.ops.few_pixel_conv.{flag}", request.param)
+
+
+@pytest.fixture(params=[1, 2, 3], ids="{} threads".format)
+def any_thread_count(request, monkeypatch):
+    """Work is divided as for this many threads, though the tests run on one."""
+    monkeypatch.setattr("mpvit_plugins.ops.thread_products.IS_AMD", True)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: request.param)
 
 
 @pytest.fixture(autouse=True, scope="module")

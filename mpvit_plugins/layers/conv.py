@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ..ops.conv import conv2d
-from ..ops.few_pixel_conv import few_pixel_conv2d, is_too_small_for_onednn
+from ..ops.few_pixel_conv import few_pixel_conv2d, has_few_pixels, is_too_small_for_onednn
 from ..ops.gradient_layout import with_gradient_in_its_layout
 from ..ops.modes import is_traced
 from ..ops.norm_conv import Statistics
@@ -29,6 +29,8 @@ def convolve(conv: nn.Module, x: Tensor) -> Tensor:
     """conv(x), in the form and layout that are fastest on a CPU."""
     if is_traced() or x.device.type != "cpu" or not isinstance(conv, nn.Conv2d):
         return conv(x)
+    if not torch.is_grad_enabled() and is_too_small_for_onednn(x):
+        return conv(x.contiguous())
     if is_plain_conv(conv) and trains_faster(x, conv.weight, conv.stride[0], conv.groups):
         return conv2d(x, conv.weight, conv.bias, conv.stride[0])
     if conv.kernel_size == (1, 1) or not outweighs_map(conv.weight, x):
@@ -57,21 +59,23 @@ class ConvNormAct(KeepsKernels):
 
     def forward(self, x: Tensor) -> Tensor:
         if is_too_small_for_onednn(x):
-            return self.act(with_gradient_in_its_layout(self.norm(self.conv(x.contiguous()))))
+            return self.activated(self.conv(x.contiguous()))
         if not (is_onednn_inference(x) and self.can_fold()):
-            return self.act(with_gradient_in_its_layout(self.norm(convolve(self.conv, x))))
+            return self.activated(convolve(self.conv, x))
         conv, norm, act = self.conv, self.norm, self.act
         kernel, stride, groups = conv.weight, conv.stride[0], conv.groups
         fused = _FUSED_ACTIVATIONS.get(type(act))
         activation = fused or "none", (act.negative_slope,) if isinstance(act, nn.LeakyReLU) else ()
-        pixels = x.numel() // (x.shape[1] * stride**2)
         if isinstance(norm, nn.Identity):  # After mmcv's fuse_conv_bn.
             y = conv2d(x, kernel, conv.bias, stride, groups, *activation)
-        elif 4 * pixels <= len(kernel):  # The kernel outweighs the map, so scaling the map is less work.
+        elif has_few_pixels(x, kernel, stride, groups):  # Scaling the map is less work than scaling the kernel.
             return act(norm(few_pixel_conv2d(x, kernel, stride) if groups == 1 else convolve(conv, x)))
         else:
             y = self.kept("conv")(x, kernel, Statistics.of_norm(norm), stride, groups, *activation)
         return y if fused else act(y)
+
+    def activated(self, y: Tensor) -> Tensor:
+        return self.act(with_gradient_in_its_layout(self.norm(y)))
 
     def can_fold(self) -> bool:
         """Whether the norm is a fixed scale and shift, and nobody has changed or hooked into one of the steps."""

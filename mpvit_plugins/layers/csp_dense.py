@@ -7,6 +7,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from ..ops.gradient_layout import layout_of
+from ..ops.modes import is_traced
 from .conv import convolve
 from .csp_parts import Parts
 from .csp_stage import CrossStagePartial, Widths
@@ -54,6 +56,9 @@ class DenseBlock(nn.ModuleList):
         features = [x]
         for layer in self:
             features.append(layer(features))
+            if len(features) == 2 and not (is_traced() or torch.is_grad_enabled()):
+                # A small map's layers give NCHW, and joining two layouts is slow.
+                features[0] = x.contiguous(memory_format=layout_of(features[1]))
         return torch.cat(features, 1)
 
 

@@ -16,13 +16,14 @@ from ..ops.conv import conv2d
 from ..ops.drop_path import draw_drop_path
 from ..ops.mlp_block import MlpWeights, mlp_block
 from ..ops.modes import is_traced, without_autocast
+from ..ops.onednn import is_eager_float32
 from ..ops.path_linear import to_map, to_tokens
 from ..ops.path_norm import EPS
 from .weights import weights_of
 
 HEADS_BY_WINDOW = {3: 2, 5: 3, 7: 3}  # How many heads the relative position encoding gives each kernel size.
 _CPU_ELEMENTS = 2**20  # A CPU takes a larger batch in parts, whose temporaries stay in its cache.
-_WIDE = 160  # Backward repeats more of a narrower layer. In a wide one, that costs too much for each byte saved.
+_WIDE, _WIDE_ON_CPU = 160, 128  # In a wider layer, repeating steps costs too much for each byte saved.
 _FEWEST_TOKENS = 2048  # In a part of a batch, to pay for reading the weights and adding up their gradients.
 
 Affine = tuple[Tensor, Tensor]  # weight, bias
@@ -67,13 +68,14 @@ class EncoderLayer(nn.Module):
 
     def forward(self, x: Tensor, position: Position, relative_position: Affine) -> Tensor:
         with without_autocast(x):  # Everything runs in x's dtype, and backward repeats it in that dtype.
+            frugal_attention, frugal_mlp = _frugality(x, int(x.shape[1]) // self.paths)
             x = to_tokens(position.added_to(x), self.paths)
-            rate, frugal = self.drop_path_rate if self.training else 0, int(x.shape[4]) < _WIDE
+            rate = self.drop_path_rate if self.training else 0
             weights = *_affine(self.attention_norm, x), *_affine(self.qkv, x), *relative_position
             attention = AttentionWeights(*weights, *_affine(self.projection, x))
-            x = attention_block(x, attention, draw_drop_path(x, rate), frugal)
+            x = attention_block(x, attention, draw_drop_path(x, rate), frugal_attention)
             mlp = MlpWeights(*_affine(self.mlp_norm, x), *_affine(self.expand, x), *_affine(self.contract, x))
-            return to_map(mlp_block(x, mlp, draw_drop_path(x, rate), frugal))
+            return to_map(mlp_block(x, mlp, draw_drop_path(x, rate), frugal_mlp))
 
 
 class MultiPathEncoder(nn.Module):
@@ -120,6 +122,13 @@ class MultiPathEncoder(nn.Module):
             biases.append(bias.view(self.paths, -1))
         kernel = torch.cat(kernels, 1).view(self.position.out_channels, 1, size, size)
         return kernel.to(like.dtype), torch.cat(biases, 1).view(-1).to(like.dtype)
+
+
+def _frugality(x: Tensor, width: int) -> tuple[bool, bool]:
+    """Whether backward repeats attention's last product, and the MLP's first, rather than keep their results."""
+    if is_eager_float32(x, x):  # A CPU's large products are dear, and `norm_hardswish` has saved some memory.
+        return True, width < _WIDE_ON_CPU
+    return width < _WIDE, width < _WIDE
 
 
 def _images_at_once(x: Tensor) -> int:

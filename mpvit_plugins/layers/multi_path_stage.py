@@ -6,27 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .conv import ConvNormAct
+from .hardswish_unit import HardswishUnit, initialise
 from .multi_path_encoder import MultiPathEncoder
-
-
-def hardswish_unit(*shape: int, norm_cfg: dict[str, Any], act: bool = True) -> ConvNormAct:
-    """A `ConvNormAct` with the paper's activation and initialisation."""
-    unit = ConvNormAct(*shape, norm_cfg=norm_cfg, act=nn.Hardswish() if act else None)
-    _initialise(unit.conv, unit.conv.out_channels // unit.conv.groups)
-    return unit
-
-
-def _initialise(conv: nn.Conv2d, fan: int) -> None:
-    nn.init.normal_(conv.weight, std=(2 / (conv.kernel_size[0] ** 2 * fan)) ** 0.5)
 
 
 class PatchEmbed(nn.Module):
     def __init__(self, width: int, stride: int, norm_cfg: dict[str, Any]) -> None:
         super().__init__()
         self.depthwise = nn.Conv2d(width, width, 3, stride, 1, groups=width, bias=False)
-        self.pointwise = hardswish_unit(width, width, norm_cfg=norm_cfg)
-        _initialise(self.depthwise, width)
+        self.pointwise = HardswishUnit(width, width, norm_cfg=norm_cfg)
+        initialise(self.depthwise, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.pointwise(self.depthwise(x))
@@ -46,9 +35,9 @@ class MultiScalePatchEmbed(nn.ModuleList):
 class LocalBranch(nn.Module):
     def __init__(self, width: int, norm_cfg: dict[str, Any]) -> None:
         super().__init__()
-        self.first = hardswish_unit(width, width, norm_cfg=norm_cfg)
-        self.depthwise = hardswish_unit(width, width, 3, 1, width, norm_cfg=norm_cfg)
-        self.last = hardswish_unit(width, width, norm_cfg=norm_cfg, act=False)
+        self.first = HardswishUnit(width, width, norm_cfg=norm_cfg)
+        self.depthwise = HardswishUnit(width, width, 3, 1, width, norm_cfg=norm_cfg)
+        self.last = HardswishUnit(width, width, norm_cfg=norm_cfg, act=False)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.last(self.depthwise(self.first(x)))
@@ -70,7 +59,7 @@ class MultiPathStage(nn.Module):
         self.embed = MultiScalePatchEmbed(PatchEmbed(width, 1 if path else stride, norm_cfg) for path in range(paths))
         self.local = LocalBranch(width, norm_cfg)
         self.encoder = MultiPathEncoder(paths, width, mlp_ratio, drop_path_rates, with_cp)
-        self.interaction = hardswish_unit((1 + paths) * width, out_channels, norm_cfg=norm_cfg)
+        self.interaction = HardswishUnit((1 + paths) * width, out_channels, norm_cfg=norm_cfg)
 
     def forward(self, x: Tensor) -> Tensor:
         embeddings = self.embed(x)

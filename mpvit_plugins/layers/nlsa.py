@@ -1,5 +1,6 @@
 """Non-local sparse attention (Mei, Fan and Zhou, CVPR 2021), for any convolutional network."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from ..errors import ConfigError
-from ..ops.conv import conv2d
+from ..ops.conv import conv2d, repeated_conv2d
 from ..ops.layout import in_layout
 from ..ops.modes import is_traced, needs_grad
 from ..ops.onednn import can_fuse
@@ -50,13 +51,14 @@ class NonLocalSparseAttention(nn.Module):
         self.register_buffer("rotations", torch.tensor(rotations.astype(np.float32)), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        if runs_one_by_one(self, x):
-            return torch.cat([self._attend(image) for image in x.split(1)])
-        return self._attend(x)
+        parts = x.split(1) if runs_one_by_one(self, x) else [x]
+        to_query = repeated_conv2d(parts[0], *weights_of(self.query))
+        results = [self._attend(part, to_query) for part in parts]
+        return results[0] if len(results) == 1 else torch.cat(results)
 
-    def _attend(self, x: Tensor) -> Tensor:
+    def _attend(self, x: Tensor, to_query: Callable[[Tensor], Tensor]) -> Tensor:
         maps = in_layout(x, torch.channels_last)
-        query = _pixels(conv2d(maps, *weights_of(self.query)))
+        query = _pixels(to_query(maps))
         # Attention averages, so it commutes with the 1×1 convolution. In this order, backward keeps one map fewer.
         pixels = _pixels(maps).to(query.dtype)
         if self.chunk_size is None:

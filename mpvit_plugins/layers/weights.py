@@ -28,9 +28,15 @@ def is_plain_conv(module: nn.Module) -> bool:
 
 def is_fixed_norm(module: nn.Module) -> bool:
     """Whether it is a BatchNorm that only scales and shifts."""
-    if not isinstance(module, _BatchNorm) or type(module).forward not in (_BatchNorm.forward, nn.SyncBatchNorm.forward):
+    return is_local_norm(module) and not module.training
+
+
+def is_local_norm(module: nn.Module) -> bool:
+    """Whether it is a BatchNorm with weights and running statistics, which asks no other process."""
+    if not (isinstance(module, _BatchNorm) and module.affine and module.running_mean is not None):
         return False
-    return not module.training and module.affine and module.running_mean is not None
+    forward: Any = type(module).forward
+    return forward is _BatchNorm.forward or (forward is nn.SyncBatchNorm.forward and not module.training)
 
 
 def weights_of(module: Any) -> tuple[Tensor, Tensor]:

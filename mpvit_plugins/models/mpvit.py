@@ -8,7 +8,8 @@ from torch import nn
 
 from ..checkpoints import mpvit as authors
 from ..errors import ConfigError
-from ..layers.multi_path_stage import MultiPathStage, hardswish_unit
+from ..layers.hardswish_unit import HardswishUnit
+from ..layers.multi_path_stage import MultiPathStage
 from ..ops.attention_block import HEADS
 from .backbone import Backbone, choose_arch, drop_path_rates
 
@@ -55,8 +56,8 @@ class MPViT(Backbone):
         rates = drop_path_rates(drop_path_rate, layers)
         outputs = [*widths[1:], widths[-1]]
         stem = nn.Sequential(
-            hardswish_unit(in_channels, widths[0] // 2, 3, 2, norm_cfg=norm_cfg),
-            hardswish_unit(widths[0] // 2, widths[0], 3, 2, norm_cfg=norm_cfg),
+            HardswishUnit(in_channels, widths[0] // 2, 3, 2, norm_cfg=norm_cfg),
+            HardswishUnit(widths[0] // 2, widths[0], 3, 2, norm_cfg=norm_cfg),
         )
         stages = [
             MultiPathStage(paths[i], widths[i], outputs[i], 2 if i else 1, mlp_ratio, rates[i], norm_cfg, with_cp)

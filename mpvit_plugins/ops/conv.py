@@ -1,6 +1,7 @@
 """Convolution with its activation, through oneDNN where that applies."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -38,6 +39,13 @@ def conv2d(
     if suits_winograd(x, weight, stride, groups):
         return PackedConv(x, weight, bias, stride, groups)(x, activation, scalars)
     return fused_conv2d(x, weight, bias, stride, groups, activation, scalars)
+
+
+def repeated_conv2d(example: Tensor, weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
+    """`conv2d` with this weight and bias, for several inputs like `example`."""
+    if can_fuse(example, weight, bias) and suits_winograd(example, weight, 1, 1):
+        return partial(WinogradConv(weight, example.shape), bias=bias)
+    return partial(conv2d, weight=weight, bias=bias)
 
 
 class PackedConv:

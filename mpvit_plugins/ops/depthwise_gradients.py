@@ -5,7 +5,8 @@ from torch import Tensor
 from torch.nn.grad import conv2d_weight
 
 from .conv import conv2d
-from .onednn import HAS_AVX512, runs_on_onednn
+from .cpu import HAS_AVX512
+from .onednn import runs_on_onednn
 from .trained_conv import plain_input_gradient
 
 REACH = 3  # Of the kernel.

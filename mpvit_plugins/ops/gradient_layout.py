@@ -16,9 +16,12 @@ from .modes import is_single, is_traced, is_transformed
 def with_gradient_in_its_layout(y: Tensor) -> Tensor:
     """Returns the map `y`, with a hook that rearranges its gradient where needed."""
     if y.requires_grad and y.is_cpu and not (is_traced() or is_transformed()):
-        layout = torch.contiguous_format if y.is_contiguous() else torch.channels_last
-        y.register_hook(unserializable_hook(partial(_rearranged, layout)))
+        y.register_hook(unserializable_hook(partial(_rearranged, layout_of(y))))
     return y
+
+
+def layout_of(y: Tensor) -> torch.memory_format:
+    return torch.contiguous_format if y.is_contiguous() else torch.channels_last
 
 
 def _rearranged(layout: torch.memory_format, grad: Tensor | None) -> Tensor | None:

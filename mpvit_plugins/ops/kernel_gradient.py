@@ -5,6 +5,8 @@ from functools import reduce
 import torch.nn.functional as F
 from torch import Tensor
 
+from .thread_products import summed_over_rows
+
 _PATCH_ELEMENTS = 2**21  # At a time. More would leave the cache and fault in new pages.
 _FEWEST_PIXELS = 1024  # At a time, to pay for adding up the kernels.
 
@@ -25,5 +27,7 @@ def _patch_products(x: Tensor, y: Tensor, size: int, stride: int) -> Tensor:
         [band for images in maps.split(max(rows // height, 1)) for band in images.split(rows, 1)]
         for maps in (y.permute(0, 2, 3, 1), patches)
     )
-    products = (a.flatten(0, 2).T @ b.flatten(3).flatten(0, 2) for a, b in zip(pixels, bands, strict=True))
+    products = (
+        summed_over_rows(a.flatten(0, 2), b.flatten(3).flatten(0, 2)) for a, b in zip(pixels, bands, strict=True)
+    )
     return reduce(Tensor.add_, products).view(-1, *patch)

@@ -8,7 +8,6 @@ from torch import Tensor
 from .modes import is_autocasting, is_traced, needs_grad
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
-HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def runs_on_onednn(x: Tensor) -> bool:

@@ -9,8 +9,10 @@ from torch import Tensor
 
 from .batched_product import batched_product
 from .conv import conv2d
+from .cpu import HAS_SLOW_PRODUCTS
 from .modes import is_traced, may_overwrite
-from .onednn import HAS_AVX512, runs_on_onednn
+from .onednn import runs_on_onednn
+from .thread_products import column_sums, summed_over_rows
 from .trained_conv import plain_input_gradient
 
 _CPU_TOKENS = 2048  # At a time, for the transposed copies of a weight gradient.
@@ -46,7 +48,7 @@ def path_linear_parts(parts: int, x: Tensor, weight: Tensor, bias: Tensor) -> tu
 def path_linear_gradients(grad: Tensor, x: Tensor, weight: Tensor, wants_weight: bool) -> tuple[Any, ...]:
     """Those of x, weight and bias."""
     grad_weight = _weight_gradient(grad, x) if wants_weight else None
-    return _input_gradient(grad, x, weight).contiguous(), grad_weight, grad.sum((0, 1, 2)).flatten()
+    return _input_gradient(grad, x, weight).contiguous(), grad_weight, column_sums(grad)
 
 
 def to_map(tokens: Tensor) -> Tensor:
@@ -94,11 +96,8 @@ def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
     """gradᵀ x for each path."""
     if not _as_convolution(grad) or grad.dtype != torch.float32:
         return (_by_path(grad).mT @ _by_path(x)).flatten(0, 1)
-    if not HAS_AVX512:  # `bmm` would give each thread whole paths.
-        total = grad.new_empty(*grad.shape[3:], x.shape[4])
-        for left, right, out in zip(_by_path(grad), _by_path(x), total, strict=True):
-            torch.mm(left.T, right, out=out)
-        return total.flatten(0, 1)
+    if not HAS_SLOW_PRODUCTS:  # `bmm` would give each thread whole paths.
+        return torch.cat([*map(summed_over_rows, _by_path(grad), _by_path(x))])
     wide = grad.shape[4] > x.shape[4]  # The left factor gets copied transposed, so that is the narrower one.
     count = -(-grad.shape[:3].numel() // _CPU_TOKENS)
     lefts, rights = (_by_path(tokens).chunk(count, 1) for tokens in ((x, grad) if wide else (grad, x)))

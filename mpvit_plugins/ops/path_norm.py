@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .modes import is_traced, may_overwrite
+from .thread_products import column_sums
 
 EPS = 1e-6
 
@@ -32,7 +33,7 @@ def path_norm_gradients(
     grad: Tensor, unit: Tensor, gain: Tensor, weight: Tensor, residual: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Those of x (added to `residual`), weight and bias. It overwrites `grad`."""
-    grad_weight, grad_bias = (terms.sum((0, 1, 2)).flatten() for terms in (unit * grad, grad))
+    grad_weight, grad_bias = column_sums(unit * grad), column_sums(grad)
     operands = (
         grad.mul_(weight.view(unit.shape[3:])),
         unit,

@@ -7,9 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.grad import conv2d_weight
 
+from .cpu import HAS_AVX512, HAS_SLOW_PRODUCTS
 from .kernel_gradient import kernel_gradient
 from .modes import is_single, is_transformed, needs_grad, without_autocast
-from .onednn import HAS_AVX512, is_eager_float32
+from .onednn import is_eager_float32
+from .thread_products import linear_by_rows
 from .winograd import WinogradConv, suits_winograd
 
 _FEWEST_CHANNELS = 16  # Below this, copying the patches costs more than it saves.
@@ -23,7 +25,8 @@ def trains_faster(x: Tensor, weight: Tensor, stride: int, groups: int) -> bool:
     if width > 1 and is_transformed():
         return False
     is_square = height == width and width % 2 == 1 and (width > 1 or stride == 1)
-    by_products = not HAS_AVX512 and needs_grad(weight) and is_square and channels >= _FEWEST_CHANNELS
+    onednn_wins = HAS_AVX512 if width > 1 else HAS_SLOW_PRODUCTS
+    by_products = not onednn_wins and needs_grad(weight) and is_square and channels >= _FEWEST_CHANNELS
     return by_products or suits_winograd(x, weight, stride, groups)
 
 
@@ -41,7 +44,7 @@ def plain_input_gradient(x: Tensor, weight: Tensor, grad: Tensor, stride: int, g
 def trained_conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) -> Tensor:
     """F.conv2d(x, weight, bias, stride, padding=kernel // 2)"""
     if weight.shape[2] == stride == 1:
-        return F.linear(x.permute(0, 2, 3, 1).contiguous(), weight.flatten(1), bias).permute(0, 3, 1, 2)
+        return linear_by_rows(x.permute(0, 2, 3, 1).contiguous(), weight.flatten(1), bias).permute(0, 3, 1, 2)
     return _WithGradients.apply(x, weight, bias, stride)
 
 

@@ -14,7 +14,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .onednn import HAS_AVX512, fused_conv2d, packed
+from .cpu import HAS_AVX512
+from .onednn import fused_conv2d, packed
 
 _TILE, _PATCH, _POINTS = 4, 6, 36
 _BAND, _KERNEL = 2**21, 2**22  # Transformed elements at a time. More would leave the cache and fault in new pages.

@@ -118,6 +118,14 @@ def test_bad_options_are_named(options):
         NonLocalSparseAttention(8, **options)
 
 
+@torch.no_grad()
+def test_images_that_share_a_transformed_kernel_come_out_as_they_do_alone():
+    layer, x = NonLocalSparseAttention(256).eval(), torch.randn(3, 256, 32, 33)
+    for _ in range(2):
+        assert torch.equal(layer(x), torch.cat([layer(image) for image in x.split(1)]))
+        layer.query.weight.data.neg_()
+
+
 def test_an_empty_batch():
     assert NonLocalSparseAttention(16)(torch.randn(0, 16, 13, 13)).shape == (0, 16, 13, 13)
 

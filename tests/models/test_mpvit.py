@@ -104,6 +104,16 @@ def test_a_batch_in_parts_and_inference_in_bands_give_the_same_outputs_and_gradi
     assert 0 < max(relative_error(*pair) for pair in zip(*results, strict=True)) < 1e-4
 
 
+def test_the_thread_count_changes_no_gradient(model, monkeypatch):
+    x, results = torch.rand(1, 3, 204, 212, requires_grad=True), []
+    monkeypatch.setattr("mpvit_plugins.ops.thread_products.IS_AMD", True)
+    for threads in (1, 2, 3):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        gradients = torch.autograd.grad(loss(model(x)), [x, *model.parameters()])
+        results.append(torch.cat([g.flatten() for g in gradients]))
+    assert all(0 < relative_error(result, results[0]) < 1e-4 for result in results[1:])
+
+
 def test_half_precision_stays_finite_and_close(model, device, half):
     x = torch.rand(2, 3, 64, 96, device=device)
     expected = model.to(device)(x)

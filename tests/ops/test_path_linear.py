@@ -13,10 +13,10 @@ def test_equals_one_linear_layer_for_each_path():
     torch.testing.assert_close(path_linear(x, weight, bias), expected)
 
 
-@pytest.mark.parametrize("avx512", [False, True])
+@pytest.mark.parametrize("slow_products", [False, True])
 @pytest.mark.parametrize("shape", [(1, 2, 3, 3, 8), (2, 9, 7, 3, 8), (1, 7, 8, 2, 64)], ids=str)
-def test_parts_and_gradients_equal_the_formula(shape, avx512, monkeypatch):
-    monkeypatch.setattr("mpvit_plugins.ops.path_linear.HAS_AVX512", avx512)
+def test_parts_and_gradients_equal_the_formula(shape, slow_products, monkeypatch):
+    monkeypatch.setattr("mpvit_plugins.ops.path_linear.HAS_SLOW_PRODUCTS", slow_products)
     paths, width = shape[3:]
     leaves = x, weight, bias = [torch.randn(s, requires_grad=True) for s in (shape, (paths * 12, width), (paths * 12,))]
     parts, grads = path_linear_parts(3, *leaves), torch.randn(3, *shape[:4], 4).unbind()

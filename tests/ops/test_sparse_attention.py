@@ -72,7 +72,7 @@ def test_half_precision_gradients(device, half):
 
 @pytest.mark.parametrize("layout", [lambda t: t, lambda t: t.mT.contiguous().mT, lambda t: t.repeat(1, 1, 2)[..., ::2]])
 def test_batched_product_takes_any_layout(layout, monkeypatch):
-    monkeypatch.setattr("mpvit_plugins.ops.batched_product.HAS_AVX512", True)
+    monkeypatch.setattr("mpvit_plugins.ops.batched_product.HAS_SLOW_PRODUCTS", True)
     a, b = layout(torch.randn(2, 130, 140)), layout(torch.randn(2, 140, 150))
     assert relative_error(batched_product(a, b), a.double() @ b.double()) < 1e-6
 
