@@ -41,9 +41,8 @@ def half(request, device):
 
 @pytest.fixture(params=[False, True], ids=["small maps plain", "small maps folded"])
 def either_small_map_path(request, monkeypatch):
-    """With only AVX2, one small image would never reach the folded kernels."""
-    for flag in ("HAS_AVX512", "HAS_SLOW_PRODUCTS"):
-        monkeypatch.setattr(f"mpvit_plugins.ops.few_pixel_conv.{flag}", request.param)
+    """On most CPUs, one small image would never reach the folded kernels."""
+    monkeypatch.setattr("mpvit_plugins.ops.few_pixel_conv.HAS_SLOW_PRODUCTS", request.param)
 
 
 @pytest.fixture(params=[1, 2, 3], ids="{} threads".format)

@@ -5,25 +5,26 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .conv import conv2d
-from .cpu import HAS_AVX512, HAS_SLOW_PRODUCTS
+from .cpu import HAS_SLOW_PRODUCTS, IS_AMD
 from .modes import is_traced
 from .thread_products import linear_by_outputs
 
-_WIDE, _AWKWARD_PIXELS = 512, range(2, 16)  # On such maps, `few_pixel_conv2d` beats PyTorch's own product.
+_WIDE, _AWKWARD_PIXELS = 512, range(2, 16)  # On AMD's CPUs, `few_pixel_conv2d` is faster for such maps.
 _SMALL_KERNEL = 2**18
 _SMALL_MAP = 20480  # Up to here, PyTorch keeps one image away from oneDNN.
 
 
 def is_too_small_for_onednn(x: Tensor) -> bool:
-    """Whether PyTorch's own matrix product is the fastest way to convolve `x`, as it is with only AVX2."""
-    if HAS_AVX512 or is_traced() or not (x.is_cpu and _is_one_small_map(x)):
+    """Whether PyTorch's own matrix product is the fastest way to convolve `x`."""
+    if HAS_SLOW_PRODUCTS or is_traced() or not (x.is_cpu and _is_one_small_map(x)):
         return False
-    return x.shape[1] < _WIDE or x.shape[2:].numel() not in _AWKWARD_PIXELS or torch.is_grad_enabled()
+    is_awkward = IS_AMD and x.shape[1] >= _WIDE and x.shape[2:].numel() in _AWKWARD_PIXELS
+    return not is_awkward or torch.is_grad_enabled()
 
 
 def has_few_pixels(x: Tensor, kernel: Tensor, stride: int, groups: int) -> bool:
     """Whether the kernel outweighs the output so far that packing it, and checking the packed copy, would not pay."""
-    ratio = 4 if HAS_AVX512 or groups > 1 else 1.5
+    ratio = 4 if HAS_SLOW_PRODUCTS or groups > 1 else 1.5
     return ratio * (x.numel() // (x.shape[1] * stride**2)) <= len(kernel)
 
 
@@ -38,7 +39,8 @@ def few_pixel_conv2d(x: Tensor, kernel: Tensor, stride: int) -> Tensor:
     where it lies, and multiplied with the image's patches.
     """
     is_slight = kernel.numel() <= _SMALL_KERNEL and _is_one_small_map(x)
-    if is_slight or (HAS_AVX512 and len(x) == 1 and max(x.shape[2:]) <= stride):  # PyTorch's own starts faster.
+    is_one_pixel = len(x) == 1 and max(x.shape[2:]) <= stride
+    if is_slight or (HAS_SLOW_PRODUCTS and is_one_pixel):  # PyTorch's own matrix product starts faster.
         return F.conv2d(x.contiguous(), kernel, None, stride, kernel.shape[3] // 2)
     patches = _patches(x, kernel.shape[3], stride)
     pixels, rows = patches.flatten(0, 2), kernel.flatten(1)

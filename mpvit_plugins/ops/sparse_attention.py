@@ -9,10 +9,12 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from .batched_product import batched_product
+from .cpu import IS_AMD
 from .modes import is_traced, needs_grad, require_first_order, without_autocast
 
 MAX_BUCKETS = 128
 _SHORTEST_KEY = 5e-5
+_CPU_SCORES = 2**19 if IS_AMD else 2**20
 
 
 def sparse_attention(query: Tensor, value: Tensor, rotations: Tensor, chunk: int) -> Tensor:
@@ -85,7 +87,7 @@ def _queries_and_keys(query: Tensor) -> tuple[Tensor, Tensor]:
 
 def _scores_at_once(x: Tensor) -> int:
     """A CPU wants blocks that stay in its cache, and an accelerator wants few launches."""
-    return 2**19 if x.device.type == "cpu" else 2**25
+    return _CPU_SCORES if x.device.type == "cpu" else 2**25
 
 
 def _ring(order: Tensor, chunk: Any) -> Tensor:
@@ -124,6 +126,7 @@ def _blocks(query: Tensor, key: Tensor, value: Tensor, order: Tensor, chunk: int
             own = attention.diagonal(chunk, 1, 2).clamp(min=1 / (12 * chunk))
             mass = counts[(first + 1) * chunk : (last - 1) * chunk].view_as(own) / own
             yield _Block(rows, rows[chunk:-chunk], queries, keys, values, attention, mass[..., None])
+            del attention, keys, values  # The next block can then have their memory.
 
 
 def _spans(images: int, ring: int, step: int) -> list[tuple[int, int]]:
@@ -150,6 +153,7 @@ class _Streamed(torch.autograd.Function):
             mixed = batched_product(block.attention.to(value.dtype), block.values).to(result.dtype).mul_(block.mass)
             result.flatten(0, 1).index_add_(0, block.query_rows, mixed.flatten(0, 1))
             total.index_add_(0, block.query_rows, block.mass.flatten())
+            del block, mixed
         result /= total.view(*value.shape[:2], 1)
         ctx.chunk = chunk
         ctx.save_for_backward(query, key, value, order, result, total)
