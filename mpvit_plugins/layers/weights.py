@@ -42,7 +42,9 @@ def is_local_norm(module: nn.Module) -> bool:
 def weights_of(module: Any) -> tuple[Tensor, Tensor]:
     """The weight and bias of a module that only holds them."""
     if isinstance(module, nn.Conv2d) and not (_has_plain_geometry(module) and module.stride == (1, 1)):
-        raise ConfigError(f"{module} has a changed stride, padding or dilation, which this network cannot follow.")
+        raise ConfigError(
+            f"{module} has a changed kernel, stride, padding or dilation, which this network cannot follow."
+        )
     for hook in module._forward_pre_hooks.values():
         if isinstance(hook, BasePruningMethod | SpectralNorm | WeightNorm):  # These compute the weight.
             hook(module, ())
@@ -51,5 +53,5 @@ def weights_of(module: Any) -> tuple[Tensor, Tensor]:
 
 def _has_plain_geometry(conv: nn.Conv2d) -> bool:
     reach, stride = conv.kernel_size[0] // 2, conv.stride
-    is_square = isinstance(stride, tuple) and stride[0] == stride[1]
+    is_square = isinstance(stride, tuple) and stride[0] == stride[1] and len(set(conv.kernel_size)) == 1
     return is_square and (conv.padding, conv.dilation, conv.padding_mode) == ((reach, reach), (1, 1), "zeros")

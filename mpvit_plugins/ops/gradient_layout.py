@@ -16,7 +16,7 @@ from .modes import is_single, is_traced, is_transformed
 def with_gradient_in_its_layout(y: Tensor) -> Tensor:
     """Returns the map `y`, with a hook that rearranges its gradient where needed."""
     if y.requires_grad and y.is_cpu and not (is_traced() or is_transformed()):
-        y.register_hook(unserializable_hook(partial(_rearranged, layout_of(y))))
+        y.register_hook(unserializable_hook(partial(rearranged, layout_of(y))))
     return y
 
 
@@ -24,7 +24,7 @@ def layout_of(y: Tensor) -> torch.memory_format:
     return torch.contiguous_format if y.is_contiguous() else torch.channels_last
 
 
-def _rearranged(layout: torch.memory_format, grad: Tensor | None) -> Tensor | None:
+def rearranged(layout: torch.memory_format, grad: Tensor | None) -> Tensor | None:
     if grad is None or (layout == torch.channels_last and not is_single(grad)):
         return grad
     return grad.contiguous(memory_format=layout)

@@ -48,4 +48,4 @@ class _Transposed(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return in_layout(grad, _other(ctx.layout)) if is_single(grad) else grad, None
+        return in_layout(grad, _other(ctx.layout)) if is_single(grad) else grad.contiguous(), None

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .gradient_layout import layout_of
+from .gradient_layout import layout_of, rearranged
 from .modes import require_first_order
 from .norm_conv import Statistics
 
@@ -32,7 +32,7 @@ class _NormHardswish(torch.autograd.Function):
         x, weight, bias, mean, spread = ctx.saved_tensors
         scale = weight * (spread if ctx.training else (spread + ctx.eps).rsqrt())
         y = torch.addcmul((bias - mean * scale)[:, None, None], x, scale[:, None, None])
-        grad = torch.ops.aten.hardswish_backward(grad, y).contiguous(memory_format=layout_of(x))
-        statistics = (None, None, mean, spread) if ctx.training else (mean, spread, None, None)
+        inner = rearranged(layout_of(x), torch.ops.aten.hardswish_backward(grad, y))
+        statistics = (None, None, mean, spread) if ctx.training else (mean, spread, mean[:0], mean[:0])
         options = ctx.training, ctx.eps, ctx.needs_input_grad[:3]
-        return *torch.ops.aten.native_batch_norm_backward(grad, x, weight, *statistics, *options), None, None, None
+        return *torch.ops.aten.native_batch_norm_backward(inner, x, weight, *statistics, *options), None, None, None

@@ -9,6 +9,7 @@ from torch.nn.grad import conv2d_weight
 
 from .cpu import HAS_AVX512, HAS_SLOW_PRODUCTS
 from .kernel_gradient import kernel_gradient
+from .layout import in_layout
 from .modes import is_single, is_transformed, needs_grad, without_autocast
 from .onednn import is_eager_float32
 from .thread_products import linear_by_rows
@@ -44,7 +45,8 @@ def plain_input_gradient(x: Tensor, weight: Tensor, grad: Tensor, stride: int, g
 def trained_conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) -> Tensor:
     """F.conv2d(x, weight, bias, stride, padding=kernel // 2)"""
     if weight.shape[2] == stride == 1:
-        return linear_by_rows(x.permute(0, 2, 3, 1).contiguous(), weight.flatten(1), bias).permute(0, 3, 1, 2)
+        pixels = in_layout(x, torch.channels_last).permute(0, 2, 3, 1).contiguous()
+        return linear_by_rows(pixels, weight.flatten(1), bias).permute(0, 3, 1, 2)
     return _WithGradients.apply(x, weight, bias, stride)
 
 

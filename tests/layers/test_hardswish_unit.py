@@ -49,3 +49,14 @@ def test_trains_as_its_three_modules_do(edit, layout):
 def test_keeps_one_map_after_the_convolution(training):
     unit, x = unit_and_map()
     assert kept_for_backward(lambda: unit.train(training)(x), [x, *unit.parameters()]) < 1.01 * 2 * x.nbytes
+
+
+def test_vmap_over_backward_works_with_fixed_statistics():
+    unit, x = unit_and_map()
+    y = unit.eval()(x)
+    grads = torch.randn(2, *y.shape)
+
+    def backward(grad):
+        return torch.autograd.grad(y, x, grad, retain_graph=True)[0]
+
+    assert relative_error(torch.vmap(backward)(grads), torch.stack([*map(backward, grads)])) < 1e-5

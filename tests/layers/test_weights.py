@@ -10,6 +10,7 @@ from torch.nn.utils import prune
 
 from mpvit_plugins import NLSN, CSPNet, FastUPerHead, MPViT
 from mpvit_plugins.errors import ConfigError
+from mpvit_plugins.layers.conv import ConvNormAct
 
 from ..helpers import relative_error
 from ..tiny import ARCH
@@ -104,3 +105,12 @@ def test_forward_mode_derivatives_are_right_or_refused(name, either_small_map_pa
             tangent(torch.float32)
     else:
         assert relative_error(tangent(torch.float32).double(), tangent(torch.float64)) < 1e-3
+
+
+@pytest.mark.parametrize("shape", [(1, 512, 2, 3), (2, 512, 4, 5), (1, 512, 20, 20)], ids=str)
+@pytest.mark.parametrize(("kernel", "padding"), [((1, 3), 0), ((3, 1), 1)], ids=str)
+@torch.no_grad()
+def test_an_oblong_kernel_is_followed(kernel, padding, shape, either_small_map_path):
+    unit, x = ConvNormAct(512, 192, norm_cfg=dict(type="BN"), act=None).eval(), torch.randn(shape)
+    unit.conv = nn.Conv2d(512, 192, kernel, padding=padding, bias=False)
+    torch.testing.assert_close(unit(x), unit.norm(unit.conv(x)))

@@ -131,6 +131,19 @@ def test_with_cp_changes_only_memory(family):
     torch.testing.assert_close(*([parameter.grad for parameter in model.parameters()] for model in models))
 
 
+@pytest.mark.parametrize("family", SMALL)
+@pytest.mark.parametrize("side", [32, 96])
+def test_a_vectorised_jacobian_equals_the_plain_one(family, side):
+    options = dict(fusion="none") if family == "densenet" else {}
+    arch = dict(family=family, depths=(2, 2), growth=16) if family == "densenet" else SMALL[family]
+    model, x = CSPNet(arch, act_cfg=dict(type="SiLU"), out_indices=-1, **options).eval(), image(1, 3, side, side)
+    jacobians = (
+        torch.autograd.functional.jacobian(lambda x: model(x)[0].sin().sum(), x, vectorize=vectorize)
+        for vectorize in (True, False)
+    )
+    assert relative_error(*jacobians) < 1e-4
+
+
 def test_frozen_stages_and_norm_eval():
     model = small(frozen_stages=1, norm_eval=True, out_indices=(1, 2)).train()
     before = state_of(model)

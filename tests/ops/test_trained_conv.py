@@ -20,3 +20,14 @@ def test_outputs_and_first_second_and_batched_gradients_equal_the_plain_ones(sha
         first = torch.autograd.grad(y.square().mean(), leaves, create_graph=True)
         results.append([y, *batched, *first, *torch.autograd.grad(sum(g.square().sum() for g in first), leaves)])
     assert max(map(relative_error, *results)) < 1e-5
+
+
+@pytest.mark.parametrize("side", [5, 96])
+def test_a_norm_before_it_gets_batched_gradients_right(side):
+    x, weight = torch.randn(1, 32, side, side, requires_grad=True), torch.randn(24, 32, 1, 1)
+    y, grads = F.silu(torch.nn.BatchNorm2d(32).eval()(x)), torch.randn(2, 1, 24, side, side)
+    results = (
+        torch.autograd.grad(z, x, grads, retain_graph=True, is_grads_batched=True)[0]
+        for z in (trained_conv2d(y, weight, None, 1), F.conv2d(y, weight))
+    )
+    assert relative_error(*results) < 1e-5
