@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .gradient_layout import with_gradient_in_its_layout
+from .gradient_layout import rearranged, with_gradient_in_its_layout
 from .modes import is_single, is_traced, is_transformed
 
 _FEWEST_CHANNELS, _FEWEST_ELEMENTS = 32, 2**18  # In an image.
@@ -47,5 +47,6 @@ class _Transposed(torch.autograd.Function):
         return y
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return in_layout(grad, _other(ctx.layout)) if is_single(grad) else grad.contiguous(), None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, None]:
+        layout = _other(ctx.layout)
+        return in_layout(grad, layout) if is_single(grad) else rearranged(layout, grad), None
