@@ -8,8 +8,8 @@ from torch import Tensor
 
 from .drop_path import DropPath, add_branch, branch_gradient
 from .factorized_attention import Steps, attention_gradients, attention_steps, factorized_attention
-from .modes import differentiates_by_hand, is_traced, require_first_order, without_autocast
-from .path_linear import path_linear, path_linear_gradients, path_linear_parts
+from .modes import differentiates_by_hand, may_overwrite, require_first_order, without_autocast
+from .path_linear import add_path_linear_, path_linear, path_linear_gradients, path_linear_parts
 from .path_norm import path_norm, path_norm_gradients, scaled, standardised
 
 HEADS = 8
@@ -29,15 +29,25 @@ class AttentionWeights(NamedTuple):
 
 
 def attention_block(x: Tensor, w: AttentionWeights, drop: DropPath | None, frugal: bool) -> Tensor:
-    """x + drop(projection(factorized_attention(qkv(norm(x))))), for tokens shaped (N, H, W, paths, C)."""
+    """x + drop(projection(factorized_attention(qkv(norm(x))))), for tokens shaped (N, H, W, paths, C).
+
+    It may write into `x`.
+    """
     if differentiates_by_hand(x, *w):
         return _AttentionBlock.apply(drop, frugal, x, *w)
-    qkv = [path_linear_parts(3, path_norm(band, w.norm, w.norm_bias), w.qkv, w.qkv_bias) for band in _bands(x)]
-    return _projected(x, factorized_attention(qkv, w.kernel, w.kernel_bias, HEADS), w, drop)
+    in_place = drop is None and may_overwrite(x, *w)
+    bands = _bands(x) if in_place else [x]
+    qkv = [path_linear_parts(3, path_norm(band, w.norm, w.norm_bias), w.qkv, w.qkv_bias) for band in bands]
+    attended = factorized_attention(qkv, w.kernel, w.kernel_bias, HEADS)
+    if not in_place:
+        return _projected(x, attended[0], w, drop)
+    for band, result in zip(bands, attended, strict=True):
+        add_path_linear_(band, result, w.projection, w.projection_bias)
+    return x
 
 
 def _bands(x: Tensor) -> Sequence[Tensor]:
-    if is_traced() or not x.is_cpu or x.numel() <= _CPU_BAND:
+    if not x.is_cpu or x.numel() <= _CPU_BAND:
         return [x]
     return x.tensor_split(max(min(-(-x.numel() // _CPU_BAND), x.shape[1] // _FEWEST_ROWS), 1), 1)
 

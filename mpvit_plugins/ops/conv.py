@@ -6,7 +6,7 @@ from functools import partial
 import torch.nn.functional as F
 from torch import Tensor
 
-from .onednn import can_fuse, fused_conv2d, packed
+from .onednn import can_fuse, fused_conv2d, is_packed_for, packed
 from .trained_conv import trained_conv2d, trains_faster
 from .winograd import WinogradConv, suits_winograd
 
@@ -49,14 +49,24 @@ def repeated_conv2d(example: Tensor, weight: Tensor, bias: Tensor | None) -> Cal
 
 
 class PackedConv:
-    """`conv2d` with the kernel prepared once, for inputs that `can_fuse` and have the shape of `example`."""
+    """`conv2d` with the kernel prepared once, for inputs that `can_fuse` and that it `suits`."""
 
     def __init__(self, example: Tensor, weight: Tensor, bias: Tensor | None, stride: int, groups: int) -> None:
-        self.bias, self.stride, self.groups = bias, stride, groups
+        self.bias, self.stride, self.groups, self.shape = bias, stride, groups, example.shape
         winograd = suits_winograd(example, weight, stride, groups)
         self.kernel = WinogradConv(weight, example.shape) if winograd else packed(weight, stride, groups, example.shape)
 
+    def suits(self, x: Tensor, weight: Tensor) -> bool:
+        """Whether preparing a kernel of this weight's shape for `x` would give the same."""
+        if x.shape == self.shape:
+            return True
+        winograd = suits_winograd(x, weight, self.stride, self.groups)
+        if isinstance(self.kernel, WinogradConv):
+            return winograd and self.kernel.is_packed_for(x.shape)
+        return not winograd and is_packed_for(self.kernel, self.stride, self.groups, x.shape)
+
     def __call__(self, x: Tensor, activation: str, scalars: tuple[float, ...]) -> Tensor:
+        self.shape = x.shape  # The likeliest next one.
         if isinstance(self.kernel, WinogradConv):
             return _ACTIVATIONS[activation](self.kernel(x, self.bias), *scalars)
         return fused_conv2d(x, self.kernel, self.bias, self.stride, self.groups, activation, scalars)

@@ -1,6 +1,7 @@
 """MPViT's attention, whose cost is linear in the number of tokens."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from .modes import is_traced, may_overwrite
 from .onednn import runs_on_onednn
 from .path_linear import to_map, to_tokens
 
+_MANY_KEYS = 2**18  # From here, a CPU takes longer for its softmax than for the same steps one by one.
 _NARROW_HEAD = 8  # A CPU multiplies two such heads as one in a third of the time. `mpvit info` counts without oneDNN.
 
 
@@ -28,18 +30,20 @@ class Steps(NamedTuple):
         return _mix(self.q, self.position, self.context.to(self.q.dtype), scale, keep_position=True)
 
 
-def factorized_attention(bands: Sequence[Sequence[Tensor]], kernel: Tensor, bias: Tensor, heads: int) -> Tensor:
+def factorized_attention(bands: Sequence[Sequence[Tensor]], kernel: Tensor, bias: Tensor, heads: int) -> list[Tensor]:
     """d^-0.5 · q (softmax(k)ᵀ v) + q ⊙ depthwise(v), for each path and head, with the softmax over tokens.
 
-    `bands` has (q, k, v) for the whole map, or for each band of at least `REACH` rows. They and the result are
-    (N, H, W, paths, C), and `kernel` is (paths · C, 1, 7, 7).
+    `bands` has (q, k, v) for the whole map or, without gradients, for each band of at least `REACH` rows. They and each
+    band's result are (N, H, W, paths, C), and `kernel` is (paths · C, 1, 7, 7). It may overwrite k.
     """
     queries, keys, values = zip(*bands, strict=True)
     size = int(queries[0].shape[4]) // heads
-    contexts = [_context(_shares(k, size), v) for k, v in zip(keys, values, strict=True)]
-    context = _within_heads(_joined_context(contexts, keys), size).to(queries[0].dtype)
-    results = [_mix(q, _position(values, index, kernel, bias), context, size**-0.5) for index, q in enumerate(queries)]
-    return results[0] if len(results) == 1 else torch.cat(results, 1)
+    if len(bands) > 1 or _is_faster_in_place(keys[0], values[0]):
+        context = _context_in_place(keys, values, size)
+    else:
+        context = _context(_shares(keys[0], size), values[0])
+    context = _within_heads(context, size).to(queries[0].dtype)
+    return [_mix(q, _position(values, index, kernel, bias), context, size**-0.5) for index, q in enumerate(queries)]
 
 
 def attention_steps(qkv: Sequence[Tensor], kernel: Tensor, bias: Tensor, heads: int) -> Steps:
@@ -71,10 +75,15 @@ def attention_gradients(grad: Tensor, steps: Steps, kernel: Tensor, heads: int, 
     return torch.cat([grad_q, grad_k.to(q.dtype), grad_v.to(q.dtype)], 4), grad_kernel, grad_bias
 
 
+def _group(k: Tensor, size: int) -> int:
+    """The channels of one head, or of a pair."""
+    in_pairs = size <= _NARROW_HEAD and int(k.shape[4]) % (2 * size) == 0 and not is_traced() and runs_on_onednn(k)
+    return 2 * size if in_pairs else size
+
+
 def _shares(k: Tensor, size: int) -> Tensor:
     """softmax(k), by head or pair of heads."""
-    if size <= _NARROW_HEAD and int(k.shape[4]) % (2 * size) == 0 and not is_traced() and runs_on_onednn(k):
-        size *= 2
+    size = _group(k, size)
     if k.dtype == torch.float16:  # One token's share of a large picture is too small for it.
         k = k.float()
     if k.is_cpu:  # It vectorises across the channels. CUDA uses many threads only along the last axis.
@@ -94,14 +103,19 @@ def _within_heads(matrices: Tensor, size: int) -> Tensor:
     return (matrices.view(*matrices.shape[:2], 2, size, 2, size) * own_head).view_as(matrices)
 
 
-def _joined_context(contexts: Sequence[Tensor], keys: Sequence[Tensor]) -> Tensor:
-    """Weighs each band's context by its share of the softmax's denominator."""
-    if len(contexts) == 1:
-        return contexts[0]
-    wide = torch.promote_types(keys[0].dtype, torch.float32)
-    shares = torch.stack([k.to(wide).logsumexp((1, 2)) for k in keys]).softmax(0)
-    stacked = torch.stack(list(contexts))
-    return (stacked * shares.view(*stacked.shape[:4], 1)).sum(0)
+def _is_faster_in_place(k: Tensor, v: Tensor) -> bool:
+    return may_overwrite(k, v) and k.is_cpu and k.dtype == torch.float32 and k.numel() >= _MANY_KEYS
+
+
+def _context_in_place(keys: Sequence[Tensor], values: Sequence[Tensor], size: int) -> Tensor:
+    """softmax(k)ᵀ v over all bands. It divides the small result rather than the keys, which it overwrites."""
+    peak = reduce(torch.maximum, (k.amax((1, 2), keepdim=True) for k in keys))
+    contexts, totals = [], []
+    for k, v in zip(keys, values, strict=True):
+        weights = by_head(k.to(torch.promote_types(k.dtype, torch.float32)).sub_(peak).exp_(), _group(k, size))
+        totals.append(weights.sum(2))
+        contexts.append(_context(weights, v))
+    return reduce(Tensor.add_, contexts).div_(reduce(Tensor.add_, totals)[..., None])
 
 
 def _position(values: Sequence[Tensor], index: int, kernel: Tensor, bias: Tensor) -> Tensor:

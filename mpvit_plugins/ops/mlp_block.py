@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .drop_path import DropPath, add_branch, branch_gradient
 from .modes import differentiates_by_hand, may_overwrite, require_first_order, without_autocast
-from .path_linear import path_linear, path_linear_gradients
+from .path_linear import add_path_linear_, path_linear, path_linear_gradients
 from .path_norm import path_norm, path_norm_gradients, scaled, standardised
 
 _CPU_SLICE = 3 * 2**20  # Hidden elements at a time. More would leave the cache and fault in new pages.
@@ -27,10 +27,16 @@ class MlpWeights(NamedTuple):
 
 
 def mlp_block(x: Tensor, w: MlpWeights, drop: DropPath | None, frugal: bool) -> Tensor:
-    """x + drop(contract(gelu(expand(norm(x)))))"""
+    """x + drop(contract(gelu(expand(norm(x))))). It may write into `x`."""
     if differentiates_by_hand(x, *w):
         return _MlpBlock.apply(drop, frugal, x, *w)
-    return _in_slices(x, path_norm(x, w.norm, w.norm_bias), w, drop)
+    if drop or not (may_overwrite(x, *w) and x.is_contiguous()):
+        return _in_slices(x, path_norm(x, w.norm, w.norm_bias), w, drop)
+    for part in _slices(x, _slice_count(x, w)):
+        hidden = path_linear(path_norm(part, w.norm, w.norm_bias), w.expand, w.expand_bias, gelu=True)
+        add_path_linear_(part, hidden, w.contract, w.contract_bias)
+        del hidden  # The next slice can then have its memory.
+    return x
 
 
 def _in_slices(

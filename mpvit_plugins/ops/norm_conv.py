@@ -1,4 +1,4 @@
-"""Convolution and BatchNorm folded into one packed kernel, kept while the weights and the size stay the same."""
+"""Convolution and BatchNorm folded into one packed kernel, kept while it suits the weights and the size."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -36,6 +36,9 @@ class _Folded(NamedTuple):
     fingerprint: Tensor
     conv: PackedConv
 
+    def serves(self, settings: tuple[object, ...], fingerprint: Tensor, x: Tensor, kernel: Tensor) -> bool:
+        return self.settings == settings and torch.equal(self.fingerprint, fingerprint) and self.conv.suits(x, kernel)
+
 
 class FoldedConv:
     """activation(batch_norm(conv2d(x, kernel)), *scalars), for inputs that `can_fuse`.
@@ -56,10 +59,10 @@ class FoldedConv:
         activation: str,
         scalars: tuple[float, ...],
     ) -> Tensor:
-        settings = x.shape, kernel.shape, stride, groups, norm.eps, torch.get_num_threads()
+        settings = kernel.shape, stride, groups, norm.eps, torch.get_num_threads()
         fingerprint = torch.cat([kernel.flatten(1) @ _random_patch(kernel.shape[1:].numel()), *norm[:4]])
         folded = self._folded
-        if folded is None or folded.settings != settings or not torch.equal(folded.fingerprint, fingerprint):
+        if folded is None or not folded.serves(settings, fingerprint, x, kernel):
             scale, bias = norm.scale_and_shift()
             conv = PackedConv(x, kernel * scale.view(-1, 1, 1, 1), bias, stride, groups)
             folded = self._folded = _Folded(settings, fingerprint, conv)

@@ -1,6 +1,7 @@
 """oneDNN's own convolution, which fuses the activation and takes kernels packed in advance. It has no gradient."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch import Tensor
 from .modes import is_autocasting, is_traced, needs_grad
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_TELLS_LAYOUTS = hasattr(torch.ops.mkldnn, "_get_mkldnn_serialized_md")  # Not in PyTorch 2.1.
 
 
 def runs_on_onednn(x: Tensor) -> bool:
@@ -48,9 +50,31 @@ def fused_conv2d(
     return torch.ops.mkldnn._convolution_pointwise(x, weight, bias, *geometry, activation, list(scalars), algorithm)
 
 
+def add_conv2d_(total: Tensor, x: Tensor, weight: Tensor, bias: Tensor, groups: int) -> None:
+    """total += F.conv2d(x, weight, bias, padding=kernel // 2, groups=groups), with no map in between."""
+    geometry = _geometry(weight, 1, groups)
+    torch.ops.mkldnn._convolution_pointwise_.binary(total, x, weight, bias, *geometry, "add", 1.0, None, [], None)
+
+
 def packed(weight: Tensor, stride: int, groups: int, input_shape: Sequence[int]) -> Tensor:
     """`weight` in the layout that `fused_conv2d` would give it at each call. Other inputs can be ten times slower."""
     return torch.ops.mkldnn._reorder_convolution_weight(weight, *_geometry(weight, stride, groups), list(input_shape))
+
+
+def is_packed_for(kernel: Tensor, stride: int, groups: int, input_shape: Sequence[int]) -> bool:
+    """Whether `packed` would give this kernel's layout for such an input too, as it does for most sizes."""
+    if not _TELLS_LAYOUTS:
+        return False
+    return _layout(kernel) == _best_layout(kernel.shape, stride, groups, tuple(input_shape), torch.get_num_threads())
+
+
+@lru_cache(256)  # A network's layers have few shapes among them.
+def _best_layout(shape: torch.Size, stride: int, groups: int, input_shape: tuple[int, ...], threads: int) -> bytes:
+    return _layout(packed(torch.empty(shape, dtype=torch.float32, device="cpu"), stride, groups, input_shape))
+
+
+def _layout(kernel: Tensor) -> bytes:
+    return torch.ops.mkldnn._get_mkldnn_serialized_md(kernel).numpy().tobytes()
 
 
 def _geometry(weight: Tensor, stride: int, groups: int) -> tuple[list[int], list[int], list[int], int]:

@@ -11,7 +11,7 @@ from .batched_product import batched_product
 from .conv import conv2d
 from .cpu import HAS_SLOW_PRODUCTS
 from .modes import is_traced, may_overwrite
-from .onednn import runs_on_onednn
+from .onednn import add_conv2d_, can_fuse, runs_on_onednn
 from .thread_products import column_sums, summed_over_rows
 from .trained_conv import plain_input_gradient
 
@@ -27,6 +27,15 @@ def path_linear(x: Tensor, weight: Tensor, bias: Tensor, gelu: bool = False) -> 
         return to_tokens(y, paths)
     y = _times(x, weight.view(paths, -1, width).transpose(1, 2), bias.view(paths, 1, -1))
     return F.gelu(y) if gelu else y
+
+
+def add_path_linear_(total: Tensor, x: Tensor, weight: Tensor, bias: Tensor) -> None:
+    """total += path_linear(x, weight, bias), where no gradient is needed."""
+    maps, kernel = to_map(x), weight[:, :, None, None]
+    if total.is_contiguous() and _as_convolution(x) and can_fuse(maps, kernel, bias):
+        add_conv2d_(to_map(total), maps, kernel, bias, x.shape[3])
+    else:
+        total += path_linear(x, weight, bias)
 
 
 def path_linear_parts(parts: int, x: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
@@ -97,7 +106,10 @@ def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
     if not _as_convolution(grad) or grad.dtype != torch.float32:
         return (_by_path(grad).mT @ _by_path(x)).flatten(0, 1)
     if not HAS_SLOW_PRODUCTS:  # `bmm` would give each thread whole paths.
-        return torch.cat([*map(summed_over_rows, _by_path(grad), _by_path(x))])
+        result = x.new_empty(*grad.shape[3:], x.shape[4])
+        for operands in zip(_by_path(grad), _by_path(x), result, strict=True):
+            summed_over_rows(*operands)
+        return result.flatten(0, 1)
     wide = grad.shape[4] > x.shape[4]  # The left factor gets copied transposed, so that is the narrower one.
     count = -(-grad.shape[:3].numel() // _CPU_TOKENS)
     lefts, rights = (_by_path(tokens).chunk(count, 1) for tokens in ((x, grad) if wide else (grad, x)))

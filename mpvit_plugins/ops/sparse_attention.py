@@ -22,7 +22,7 @@ def sparse_attention(query: Tensor, value: Tensor, rotations: Tensor, chunk: int
 
     `query` is (N, L, D), `value` (N, L, C) and `rotations` (D, rounds, MAX_BUCKETS / 2).
     """
-    if not is_traced() and query.shape[1] < chunk:
+    if not is_traced() and query.shape[1] <= chunk:  # Each round sees only the lone chunk.
         return dense_attention(query, value)
     with without_autocast(query):
         order = hash_order(query.detach(), rotations, chunk)

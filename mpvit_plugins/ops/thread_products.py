@@ -12,13 +12,14 @@ from .cpu import IS_AMD
 _FEWEST_ROWS = 256  # For a thread.
 
 
-def summed_over_rows(a: Tensor, b: Tensor) -> Tensor:
+def summed_over_rows(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
     """aᵀ b"""
     parts = _row_parts(len(a), min(a.shape[1], b.shape[1])) if IS_AMD else 1
     if parts == 1:
-        return a.T @ b
+        return torch.mm(a.T, b, out=out)
     rows = len(a) // parts * parts
-    total = torch.bmm(a[:rows].unflatten(0, (parts, -1)).mT, b[:rows].unflatten(0, (parts, -1))).sum(0)
+    products = torch.bmm(a[:rows].unflatten(0, (parts, -1)).mT, b[:rows].unflatten(0, (parts, -1)))
+    total = torch.sum(products, 0, out=out)
     return total if rows == len(a) else total.addmm_(a[rows:].T, b[rows:])
 
 

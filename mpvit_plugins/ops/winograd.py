@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .cpu import HAS_AVX512
-from .onednn import fused_conv2d, packed
+from .onednn import fused_conv2d, is_packed_for, packed
 
 _TILE, _PATCH, _POINTS = 4, 6, 36
 _BAND, _KERNEL = 2**21, 2**22  # Transformed elements at a time. More would leave the cache and fault in new pages.
@@ -45,26 +45,20 @@ def suits_winograd(x: Tensor, weight: Tensor, stride: int, groups: int) -> bool:
 
 
 class WinogradConv:
-    """F.conv2d(x, weight, bias, padding=1), channels last, for inputs of one shape."""
+    """F.conv2d(x, weight, bias, padding=1), channels last, with the kernel packed for `input_shape`."""
 
     def __init__(self, weight: Tensor, input_shape: Sequence[int]) -> None:
-        n, channels, height, width = input_shape
-        across, down = -(-width // _TILE), -(-height // _TILE)
-        tiles = max(_BAND // (_POINTS * max(weight.shape[:2])), _FEWEST_TILES)
-        # The packed kernel suits one number of tiles, so all bands are alike.
-        bands = -(-down // max(tiles // across, 1))
-        images = max(count for count in range(1, max(tiles // (across * down), 1) + 1) if n % count == 0)
-        self.band = images, _TILE * -(-down // bands), _TILE * across
-        self.channels = len(weight)
-        points_shape = 1, _POINTS * channels, 1, prod(self.band) // _TILE**2
         parts = weight.chunk(-(-_POINTS * weight.shape[:2].numel() // _KERNEL))
-        self.part_channels = len(parts[0])
-        self.kernels = [packed(_transformed(part), 1, _POINTS, points_shape) for part in parts]
+        self.channels, self.part_channels = len(weight), len(parts[0])
+        self.kernels = [packed(_transformed(part), 1, _POINTS, self._points_shape(input_shape)) for part in parts]
+
+    def is_packed_for(self, input_shape: Sequence[int]) -> bool:
+        return all(is_packed_for(kernel, 1, _POINTS, self._points_shape(input_shape)) for kernel in self.kernels)
 
     def __call__(self, x: Tensor, bias: Tensor | None) -> Tensor:
         n, _, height, width = x.shape
-        images, rows, columns = self.band
-        to_points, to_pixels = _plans(*self.band)
+        band_shape = images, rows, columns = self._band(x.shape)
+        to_points, to_pixels = _plans(*band_shape)
         result = x.new_empty(n, height, width, self.channels)
         biases = (x.new_zeros(self.channels) if bias is None else bias).split(self.part_channels)
         for image, top in product(range(0, n, images), range(0, height, rows)):
@@ -74,8 +68,20 @@ class WinogradConv:
             band = result[image : image + images, top : top + rows]
             for kernel, shift, target in zip(self.kernels, biases, band.split(self.part_channels, -1), strict=True):
                 pixels = _summed(fused_conv2d(points, kernel, None, 1, _POINTS), *to_pixels, len(shift))
-                torch.add(pixels.view(*self.band, -1)[:, : target.shape[1], :width], shift, out=target)
+                torch.add(pixels.view(*band_shape, -1)[:, : target.shape[1], :width], shift, out=target)
         return result.permute(0, 3, 1, 2)
+
+    def _band(self, input_shape: Sequence[int]) -> tuple[int, int, int]:
+        """Its images, rows and columns. A packed kernel may suit only one number of tiles, so all bands are alike."""
+        n, channels, height, width = input_shape
+        across, down = -(-width // _TILE), -(-height // _TILE)
+        tiles = max(_BAND // (_POINTS * max(channels, self.channels)), _FEWEST_TILES)
+        bands = -(-down // max(tiles // across, 1))
+        images = max(count for count in range(1, max(tiles // (across * down), 1) + 1) if n % count == 0)
+        return images, _TILE * -(-down // bands), _TILE * across
+
+    def _points_shape(self, input_shape: Sequence[int]) -> tuple[int, int, int, int]:
+        return 1, _POINTS * input_shape[1], 1, prod(self._band(input_shape)) // _TILE**2
 
 
 def _transformed(weight: Tensor) -> Tensor:

@@ -4,6 +4,8 @@ import torch.nn.functional as F
 
 from mpvit_plugins.ops.factorized_attention import _context, _shares, factorized_attention
 
+from ..helpers import relative_error
+
 
 @pytest.fixture(params=[1, 1000], ids=["in place", "batched"])
 def either_product(request, monkeypatch):
@@ -16,7 +18,8 @@ def inputs(channels, device="cpu"):
 
 
 def attend(qkv, kernel, bias, bands, heads):
-    return factorized_attention([band.contiguous() for band in qkv.tensor_split(bands, 2)], kernel, bias, heads)
+    parts = [[part.clone() for part in band] for band in qkv.tensor_split(bands, 2)]
+    return torch.cat(factorized_attention(parts, kernel, bias, heads), 1)
 
 
 @pytest.fixture(autouse=True)
@@ -24,23 +27,32 @@ def narrow_heads_in_pairs(monkeypatch):
     monkeypatch.setattr("mpvit_plugins.ops.factorized_attention.runs_on_onednn", lambda x: x.is_cpu)  # In float64 too.
 
 
-@pytest.mark.parametrize("bands", [1, 2, 3])
 @pytest.mark.parametrize(("heads", "size"), [(2, 2), (4, 3), (3, 2), (2, 9)])
-def test_outputs_and_gradients_equal_the_formula(bands, heads, size, either_product, device):
+def test_outputs_and_gradients_equal_the_formula(heads, size, either_product, device):
     leaves = qkv, kernel, bias = inputs(heads * size, device)
     q, k, v = qkv.view(3, 2, 20, 2 * heads, size)
     content = torch.einsum("nlgd,nmgd,nmge->nlge", q, k.softmax(1), v) * size**-0.5
     local = F.conv2d(v.reshape(2, 10, 2, -1).permute(0, 3, 1, 2), kernel, bias, padding=3, groups=len(bias))
     expected = (content + q * local.permute(0, 2, 3, 1).reshape(q.shape)).reshape(qkv.shape[1:])
-    actual, grad = attend(*leaves, bands, heads), torch.randn_like(expected)
+    actual, grad = attend(*leaves, 1, heads), torch.randn_like(expected)
     torch.testing.assert_close(*([y, *torch.autograd.grad(y, leaves, grad)] for y in (actual, expected)))
     with torch.no_grad():
-        torch.testing.assert_close(attend(*leaves, bands, heads), expected)
+        for bands in (1, 2, 3):
+            torch.testing.assert_close(attend(*leaves, bands, heads), expected)
+
+
+def test_gradcheck(either_product):
+    assert torch.autograd.gradcheck(lambda *leaves: attend(*leaves, 1, 2), inputs(4))
 
 
 @pytest.mark.parametrize("bands", [1, 3])
-def test_gradcheck(bands, either_product):
-    assert torch.autograd.gradcheck(lambda *leaves: attend(*leaves, bands, 2), inputs(4))
+@pytest.mark.parametrize(("spread", "offset"), [(1, 0), (1, -500), (1, 500), (300, 0)])
+def test_keys_far_past_the_range_of_exp_keep_their_softmax(bands, spread, offset, monkeypatch):
+    monkeypatch.setattr("mpvit_plugins.ops.factorized_attention._MANY_KEYS", 1)
+    qkv, kernel, bias = (leaf.detach().float() for leaf in inputs(6))
+    qkv[1].mul_(spread).add_(offset)
+    expected = attend(qkv.double(), kernel.double(), bias.double(), 1, 2)
+    assert relative_error(attend(qkv, kernel, bias, bands, 2).double(), expected) < 1e-6
 
 
 def test_fp16_keeps_its_precision_on_a_large_flat_picture(device):

@@ -2,6 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from mpvit_plugins.ops import onednn
 from mpvit_plugins.ops.norm_conv import FoldedConv, Statistics
 
 SHAPES = [(1, 1, 1), (1, 4, 1), (3, 5, 2), (2, 1, 7)]
@@ -43,9 +44,25 @@ def test_the_kernel_is_kept_until_a_value_changes(change):
     assert torch.equal(after, FoldedConv()(*arguments)) and not torch.equal(after, before)
 
 
-def test_a_result_does_not_depend_on_earlier_sizes():
+@pytest.mark.parametrize(("size", "stride", "groups"), [(3, 1, 1), (3, 2, 1), (1, 1, 1), (3, 1, 32)])
+def test_a_result_does_not_depend_on_earlier_sizes(size, stride, groups):
     torch.manual_seed(0)
-    kernel, norm, folded = torch.randn(64, 128, 3, 3), Statistics(*torch.rand(4, 64), 0.01), FoldedConv()
-    for side in (33, 4, 40, 33):
-        arguments = torch.randn(1, 128, side, side), kernel, norm, 1, 1, "relu", ()
+    kernel, norm, folded = torch.randn(64, 128 // groups, size, size), Statistics(*torch.rand(4, 64), 0.1), FoldedConv()
+    for n, side in (1, 33), (1, 4), (1, 5), (1, 40), (3, 41), (1, 90), (1, 33):
+        arguments = torch.randn(n, 128, side, side), kernel, norm, stride, groups, "relu", ()
         assert torch.equal(folded(*arguments), FoldedConv()(*arguments))
+
+
+@pytest.mark.skipif(not onednn._TELLS_LAYOUTS, reason="This PyTorch does not tell a packed kernel's layout.")
+@pytest.mark.parametrize("size", [1, 3], ids=["direct", "Winograd"])
+def test_a_new_size_keeps_the_kernel_only_if_it_wants_the_same_layout(size, monkeypatch):
+    kernel, norm, folded = torch.randn(64, 128, size, size), Statistics(*torch.rand(4, 64), 0.01), FoldedConv()
+
+    def kept_after(height, width):
+        folded(torch.randn(1, 128, height, width), kernel, norm, 1, 1, "relu", ())
+        return folded._folded
+
+    first = kept_after(64, 64)
+    assert kept_after(63, 64) is first
+    monkeypatch.setattr(onednn, "_best_layout", lambda *sizes: b"another")
+    assert kept_after(62, 64) is not first
