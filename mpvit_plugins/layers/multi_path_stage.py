@@ -63,4 +63,7 @@ class MultiPathStage(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         embeddings = self.embed(x)
-        return self.interaction(torch.cat([self.local(embeddings[0]), self.encoder(torch.cat(embeddings, 1))], 1))
+        local, x = self.local(embeddings[0]), torch.cat(embeddings, 1)
+        del embeddings  # The encoder can then have their memory.
+        x = torch.cat([local, self.encoder(x)], 1)
+        return self.interaction(x)

@@ -53,7 +53,7 @@ class NonLocalSparseAttention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         parts = x.split(1) if runs_one_by_one(self, x) else [x]
         to_query = repeated_conv2d(parts[0], *weights_of(self.query))
-        results = [self._attend(part, to_query) for part in parts]
+        results = [self._add_values(part, self._attend(part, to_query)) for part in parts]
         return results[0] if len(results) == 1 else torch.cat(results)
 
     def _attend(self, x: Tensor, to_query: Callable[[Tensor], Tensor]) -> Tensor:
@@ -62,11 +62,9 @@ class NonLocalSparseAttention(nn.Module):
         # Attention averages, so it commutes with the 1×1 convolution. In this order, backward keeps one map fewer.
         pixels = _pixels(maps).to(query.dtype)
         if self.chunk_size is None:
-            mixed = dense_attention(query, pixels)
-        else:
-            rotations = torch.randn_like(self.rotations) if self.training else self.rotations
-            mixed = sparse_attention(query, pixels, rotations, self.chunk_size)
-        return self._add_values(x, mixed)
+            return dense_attention(query, pixels)
+        rotations = torch.randn_like(self.rotations) if self.training else self.rotations
+        return sparse_attention(query, pixels, rotations, self.chunk_size)
 
     def _add_values(self, x: Tensor, mixed: Tensor) -> Tensor:
         """x + res_scale · value(mixed). A sum of two layouts is slow, so an NCHW map gets a transposed product."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from math import log
 from typing import Any, NamedTuple
 
 import torch
@@ -14,7 +15,6 @@ from .modes import is_traced, may_overwrite
 from .onednn import runs_on_onednn
 from .path_linear import to_map, to_tokens
 
-_MANY_KEYS = 2**18  # From here, a CPU takes longer for its softmax than for the same steps one by one.
 _NARROW_HEAD = 8  # A CPU multiplies two such heads as one in a third of the time. `mpvit info` counts without oneDNN.
 
 
@@ -38,10 +38,7 @@ def factorized_attention(bands: Sequence[Sequence[Tensor]], kernel: Tensor, bias
     """
     queries, keys, values = zip(*bands, strict=True)
     size = int(queries[0].shape[4]) // heads
-    if len(bands) > 1 or _is_faster_in_place(keys[0], values[0]):
-        context = _context_in_place(keys, values, size)
-    else:
-        context = _context(_shares(keys[0], size), values[0])
+    context = _context(_shares(keys[0], size), values[0]) if len(bands) == 1 else _joined_context(keys, values, size)
     context = _within_heads(context, size).to(queries[0].dtype)
     return [_mix(q, _position(values, index, kernel, bias), context, size**-0.5) for index, q in enumerate(queries)]
 
@@ -103,16 +100,13 @@ def _within_heads(matrices: Tensor, size: int) -> Tensor:
     return (matrices.view(*matrices.shape[:2], 2, size, 2, size) * own_head).view_as(matrices)
 
 
-def _is_faster_in_place(k: Tensor, v: Tensor) -> bool:
-    return may_overwrite(k, v) and k.is_cpu and k.dtype == torch.float32 and k.numel() >= _MANY_KEYS
-
-
-def _context_in_place(keys: Sequence[Tensor], values: Sequence[Tensor], size: int) -> Tensor:
+def _joined_context(keys: Sequence[Tensor], values: Sequence[Tensor], size: int) -> Tensor:
     """softmax(k)ᵀ v over all bands. It divides the small result rather than the keys, which it overwrites."""
     peak = reduce(torch.maximum, (k.amax((1, 2), keepdim=True) for k in keys))
     contexts, totals = [], []
     for k, v in zip(keys, values, strict=True):
-        weights = by_head(k.to(torch.promote_types(k.dtype, torch.float32)).sub_(peak).exp_(), _group(k, size))
+        scores = k.to(torch.promote_types(k.dtype, torch.float32)).sub_(peak)
+        weights = by_head(scores.mul_(1 / log(2)).exp2_(), _group(k, size))  # A CPU's `exp` is slow to underflow.
         totals.append(weights.sum(2))
         contexts.append(_context(weights, v))
     return reduce(Tensor.add_, contexts).div_(reduce(Tensor.add_, totals)[..., None])

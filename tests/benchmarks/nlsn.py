@@ -66,7 +66,7 @@ def layer_rows(bench):
     layer.eval()
     yield bench.memory("Its activations kept for backward", theirs, ours, "16.7%", "10%")
     if bench.wide:
-        for shape in [(1, 12, 12), (4, 48, 48), (1, 97, 151), (1, 256, 256)]:
+        for shape in [(1, 12, 12), (1, 13, 14), (4, 48, 48), (1, 97, 151), (1, 256, 256)]:
             yield infer(f"NLSA inference, {'×'.join(map(str, shape))}", maps(*shape), repeats=2)
         yield train("NLSA forward and backward, 2×37×61", maps(2, 37, 61))
 

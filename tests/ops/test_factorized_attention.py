@@ -47,8 +47,7 @@ def test_gradcheck(either_product):
 
 @pytest.mark.parametrize("bands", [1, 3])
 @pytest.mark.parametrize(("spread", "offset"), [(1, 0), (1, -500), (1, 500), (300, 0)])
-def test_keys_far_past_the_range_of_exp_keep_their_softmax(bands, spread, offset, monkeypatch):
-    monkeypatch.setattr("mpvit_plugins.ops.factorized_attention._MANY_KEYS", 1)
+def test_keys_far_past_the_range_of_exp_keep_their_softmax(bands, spread, offset):
     qkv, kernel, bias = (leaf.detach().float() for leaf in inputs(6))
     qkv[1].mul_(spread).add_(offset)
     expected = attend(qkv.double(), kernel.double(), bias.double(), 1, 2)
