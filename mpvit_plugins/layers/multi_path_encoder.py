@@ -69,7 +69,7 @@ class EncoderLayer(nn.Module):
     def forward(self, x: Tensor, position: Position, relative_position: Affine) -> Tensor:
         with without_autocast(x):  # Everything runs in x's dtype, and backward repeats it in that dtype.
             frugal_attention, frugal_mlp = _frugality(x, int(x.shape[1]) // self.paths)
-            x = to_tokens(position.added_to(x), self.paths)
+            x = to_tokens(position.added_to(x), self.paths)  # A new map, which the blocks may overwrite.
             rate = self.drop_path_rate if self.training else 0
             weights = *_affine(self.attention_norm, x), *_affine(self.qkv, x), *relative_position
             attention = AttentionWeights(*weights, *_affine(self.projection, x))

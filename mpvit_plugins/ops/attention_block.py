@@ -13,7 +13,7 @@ from .path_linear import add_path_linear_, path_linear, path_linear_gradients, p
 from .path_norm import path_norm, path_norm_gradients, scaled, standardised
 
 HEADS = 8
-_CPU_BAND = 2**21  # A CPU takes a larger map in bands, whose temporaries stay in its cache.
+_CPU_BAND = 2**21  # For inference, a CPU takes a larger map in bands, whose temporaries stay in its cache.
 _FEWEST_ROWS = 16  # In a band.
 
 

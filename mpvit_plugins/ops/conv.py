@@ -52,13 +52,14 @@ class PackedConv:
     """`conv2d` with the kernel prepared once, for inputs that `can_fuse` and that it `suits`."""
 
     def __init__(self, example: Tensor, weight: Tensor, bias: Tensor | None, stride: int, groups: int) -> None:
-        self.bias, self.stride, self.groups, self.shape = bias, stride, groups, example.shape
+        self.bias, self.stride, self.groups = bias, stride, groups
+        self.suited_shape = example.shape  # The last one, which needs no second check.
         winograd = suits_winograd(example, weight, stride, groups)
         self.kernel = WinogradConv(weight, example.shape) if winograd else packed(weight, stride, groups, example.shape)
 
     def suits(self, x: Tensor, weight: Tensor) -> bool:
-        """Whether preparing a kernel of this weight's shape for `x` would give the same."""
-        if x.shape == self.shape:
+        """Whether preparing a kernel of this weight's shape for `x` would give the same layout."""
+        if x.shape == self.suited_shape:
             return True
         winograd = suits_winograd(x, weight, self.stride, self.groups)
         if isinstance(self.kernel, WinogradConv):
@@ -66,7 +67,7 @@ class PackedConv:
         return not winograd and is_packed_for(self.kernel, self.stride, self.groups, x.shape)
 
     def __call__(self, x: Tensor, activation: str, scalars: tuple[float, ...]) -> Tensor:
-        self.shape = x.shape  # The likeliest next one.
+        self.suited_shape = x.shape
         if isinstance(self.kernel, WinogradConv):
             return _ACTIVATIONS[activation](self.kernel(x, self.bias), *scalars)
         return fused_conv2d(x, self.kernel, self.bias, self.stride, self.groups, activation, scalars)

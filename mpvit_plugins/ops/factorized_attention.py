@@ -101,7 +101,7 @@ def _within_heads(matrices: Tensor, size: int) -> Tensor:
 
 
 def _joined_context(keys: Sequence[Tensor], values: Sequence[Tensor], size: int) -> Tensor:
-    """softmax(k)ᵀ v over all bands. It divides the small result rather than the keys, which it overwrites."""
+    """softmax(k)ᵀ v over all bands. It overwrites k, and leaves the softmax's division for the small result."""
     peak = reduce(torch.maximum, (k.amax((1, 2), keepdim=True) for k in keys))
     contexts, totals = [], []
     for k, v in zip(keys, values, strict=True):

@@ -17,7 +17,7 @@ def by_head(tokens: Tensor, size: int) -> Tensor:
 
 def summed_over_tokens(a: Tensor, b: Tensor) -> Tensor:
     """aᵀ b, for two tensors by head."""
-    if is_traced() or len(a) == 1 or not (_image_by_image(a) or (a.is_cpu and a.shape[2] >= _CPU_TOKENS)):
+    if is_traced() or len(a) <= 1 or not (_image_by_image(a) or (a.is_cpu and a.shape[2] >= _CPU_TOKENS)):
         return a.transpose(2, 3) @ b
     return torch.stack([left.mT @ right for left, right in zip(a, b, strict=True)])
 

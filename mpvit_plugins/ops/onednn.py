@@ -6,7 +6,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from .modes import is_autocasting, is_traced, needs_grad
+from .modes import is_autocasting, is_traced, is_transformed, needs_grad
 
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
 _TELLS_LAYOUTS = hasattr(torch.ops.mkldnn, "_get_mkldnn_serialized_md")  # Not in PyTorch 2.1.
@@ -63,13 +63,14 @@ def packed(weight: Tensor, stride: int, groups: int, input_shape: Sequence[int])
 
 def is_packed_for(kernel: Tensor, stride: int, groups: int, input_shape: Sequence[int]) -> bool:
     """Whether `packed` would give this kernel's layout for such an input too, as it does for most sizes."""
-    if not _TELLS_LAYOUTS:
+    if not _TELLS_LAYOUTS or is_transformed():  # `torch.func` hides a tensor's bytes.
         return False
     return _layout(kernel) == _best_layout(kernel.shape, stride, groups, tuple(input_shape), torch.get_num_threads())
 
 
 @lru_cache(256)  # A network's layers have few shapes among them.
 def _best_layout(shape: torch.Size, stride: int, groups: int, input_shape: tuple[int, ...], threads: int) -> bytes:
+    """It depends on the number of threads, so that is part of the key."""
     return _layout(packed(torch.empty(shape, dtype=torch.float32, device="cpu"), stride, groups, input_shape))
 
 

@@ -279,3 +279,15 @@ def test_stays_within_its_budgets_of_launches_and_memory():
 def test_wrong_options_are_named(options, message):
     with pytest.raises(ConfigError, match=message):
         MPViT(**options)
+
+
+@pytest.mark.parametrize("side", [16, 48, 224])
+def test_an_empty_batch_gives_empty_maps(model, side):
+    outputs = model(torch.rand(0, 3, side, side))
+    assert [y.shape[:3] for y in outputs] == [y[:0].shape[:3] for y in model(torch.rand(1, 3, side, side))]
+
+
+def test_it_is_a_frozen_teacher_inside_torch_func_at_changing_sizes(model):
+    teacher = torch.no_grad()(lambda x: model(x)[-1].square().mean())
+    for x in torch.rand(1, 3, 96, 96), torch.rand(1, 3, 128, 128):
+        torch.testing.assert_close(torch.func.grad(lambda w, x: w * teacher(x))(torch.ones(()), x), teacher(x))
