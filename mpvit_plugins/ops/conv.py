@@ -63,7 +63,7 @@ class PackedConv:
             return True
         winograd = suits_winograd(x, weight, self.stride, self.groups)
         if isinstance(self.kernel, WinogradConv):
-            return winograd and self.kernel.is_packed_for(x.shape)
+            return winograd and self.kernel.suits(x.shape)
         return not winograd and is_packed_for(self.kernel, self.stride, self.groups, x.shape)
 
     def __call__(self, x: Tensor, activation: str, scalars: tuple[float, ...]) -> Tensor:

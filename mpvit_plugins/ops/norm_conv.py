@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .conv import PackedConv
+from .cpu import has_fast_exact_products
 
 
 class Statistics(NamedTuple):
@@ -59,7 +60,7 @@ class FoldedConv:
         activation: str,
         scalars: tuple[float, ...],
     ) -> Tensor:
-        settings = kernel.shape, stride, groups, norm.eps, torch.get_num_threads()
+        settings = kernel.shape, stride, groups, norm.eps, torch.get_num_threads(), has_fast_exact_products()
         fingerprint = torch.cat([kernel.flatten(1) @ _random_patch(kernel.shape[1:].numel()), *norm[:4]])
         folded = self._folded
         if folded is None or not folded.serves(settings, fingerprint, x, kernel):

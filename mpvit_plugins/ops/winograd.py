@@ -1,7 +1,8 @@
 """3×3 convolution with a quarter of the multiplications (Lavin and Gray, CVPR 2016), on a CPU.
 
 Each 4×4 output tile is Aᵀ((G kernel) ⊙ (Bᵀ patch)). Bᵀ and Aᵀ are sparse sums of pixels, which `embedding_bag` does in
-one pass, and the product is a 1×1 convolution with a group for each point of the 6×6 patch.
+one pass. Each point of the 6×6 patch has one matrix product. The transforms magnify rounding, so where PyTorch's own
+products are slow or may round, these are the groups of a 1×1 convolution, whose kernel needs packing.
 """
 
 from collections.abc import Sequence
@@ -14,12 +15,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .cpu import HAS_AVX512
+from .cpu import HAS_AVX512, has_fast_exact_products
 from .onednn import fused_conv2d, is_packed_for, packed
 
 _TILE, _PATCH, _POINTS = 4, 6, 36
 _BAND, _KERNEL = 2**21, 2**22  # Transformed elements at a time. More would leave the cache and fault in new pages.
 _FEWEST_TILES = 128  # In a band, to pay for reading the kernel.
+
+_Bags = tuple[Tensor, Tensor, Tensor]  # rows, starts, factors
 
 
 def _evaluation(terms: int) -> np.ndarray:
@@ -45,31 +48,39 @@ def suits_winograd(x: Tensor, weight: Tensor, stride: int, groups: int) -> bool:
 
 
 class WinogradConv:
-    """F.conv2d(x, weight, bias, padding=1), channels last, with the kernel packed for `input_shape`."""
+    """F.conv2d(x, weight, bias, padding=1), channels last, with the kernel prepared for `input_shape`."""
 
     def __init__(self, weight: Tensor, input_shape: Sequence[int]) -> None:
         parts = weight.chunk(-(-_POINTS * weight.shape[:2].numel() // _KERNEL))
         self.channels, self.part_channels = len(weight), len(parts[0])
-        self.kernels = [packed(_transformed(part), 1, _POINTS, self._points_shape(input_shape)) for part in parts]
+        self.is_packed, shape = not has_fast_exact_products(), self._points_shape(input_shape)
+        self.kernels = [packed(_filters(p), 1, _POINTS, shape) if self.is_packed else _matrices(p) for p in parts]
 
-    def is_packed_for(self, input_shape: Sequence[int]) -> bool:
-        return all(is_packed_for(kernel, 1, _POINTS, self._points_shape(input_shape)) for kernel in self.kernels)
+    def suits(self, input_shape: Sequence[int]) -> bool:
+        shape = self._points_shape(input_shape)
+        return not self.is_packed or all(is_packed_for(kernel, 1, _POINTS, shape) for kernel in self.kernels)
 
     def __call__(self, x: Tensor, bias: Tensor | None) -> Tensor:
         n, _, height, width = x.shape
         band_shape = images, rows, columns = self._band(x.shape)
-        to_points, to_pixels = _plans(*band_shape)
+        to_points, to_pixels = _plans(*band_shape, self.is_packed)
         result = x.new_empty(n, height, width, self.channels)
         biases = (x.new_zeros(self.channels) if bias is None else bias).split(self.part_channels)
         for image, top in product(range(0, n, images), range(0, height, rows)):
             margins = 1, columns + 1 - width, 1 - top, top + rows + 1 - height  # Negative ones crop.
-            points = _summed(F.pad(x[image : image + images], margins), *to_points)
-            points = points.view(1, 1, len(points) // _POINTS, -1).permute(0, 3, 1, 2)
+            points = _summed(F.pad(x[image : image + images], margins).permute(0, 2, 3, 1), *to_points)
             band = result[image : image + images, top : top + rows]
             for kernel, shift, target in zip(self.kernels, biases, band.split(self.part_channels, -1), strict=True):
-                pixels = _summed(fused_conv2d(points, kernel, None, 1, _POINTS), *to_pixels, len(shift))
+                pixels = _summed(self._products(points.unflatten(0, (-1, _POINTS)), kernel), *to_pixels)
                 torch.add(pixels.view(*band_shape, -1)[:, : target.shape[1], :width], shift, out=target)
         return result.permute(0, 3, 1, 2)
+
+    def _products(self, points: Tensor, kernel: Tensor) -> Tensor:
+        """(tiles, points, C) -> (tiles, points, out) from a packed kernel, or else (points, tiles, out)."""
+        if not self.is_packed:
+            return torch.bmm(points.transpose(0, 1), kernel)
+        maps = fused_conv2d(points.view(1, 1, len(points), -1).permute(0, 3, 1, 2), kernel, None, 1, _POINTS)
+        return maps.permute(0, 2, 3, 1).reshape(len(points), _POINTS, -1)
 
     def _band(self, input_shape: Sequence[int]) -> tuple[int, int, int]:
         """Its images, rows and columns. A packed kernel may suit only one number of tiles, so all bands are alike."""
@@ -84,29 +95,34 @@ class WinogradConv:
         return 1, _POINTS * input_shape[1], 1, prod(self._band(input_shape)) // _TILE**2
 
 
-def _transformed(weight: Tensor) -> Tensor:
-    """G kernel, as a convolution, which `set_float32_matmul_precision` cannot round to bf16."""
+def _matrices(weight: Tensor) -> Tensor:
+    """G kernel: (points, C, out)."""
+    return (torch.from_numpy(_G) @ weight.transpose(0, 1).reshape(-1, 9).T).view(_POINTS, -1, len(weight))
+
+
+def _filters(weight: Tensor) -> Tensor:
+    """G kernel: (points · out, C, 1, 1)."""
     rows = torch.from_numpy(_G).view(1, 1, _POINTS, 9).permute(0, 3, 1, 2)
     points = fused_conv2d(rows, weight.reshape(-1, 9, 1, 1), None, 1, 1)
     return points.permute(0, 2, 3, 1).reshape(-1, weight.shape[1], 1, 1)
 
 
-def _summed(maps: Tensor, rows: Tensor, starts: Tensor, factors: Tensor, channels: int = 0) -> Tensor:
-    table = maps.permute(0, 2, 3, 1).reshape(-1, channels or maps.shape[1])
-    return F.embedding_bag(rows, table, starts, mode="sum", per_sample_weights=factors)
+def _summed(table: Tensor, rows: Tensor, starts: Tensor, factors: Tensor) -> Tensor:
+    return F.embedding_bag(rows, table.flatten(0, -2), starts, mode="sum", per_sample_weights=factors)
 
 
 @lru_cache(12)
-def _plans(images: int, height: int, width: int) -> tuple[tuple[Tensor, Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]:
+def _plans(images: int, height: int, width: int, by_tile: bool) -> tuple[_Bags, _Bags]:
     """Bᵀ for each patch of a padded band, and Aᵀ for each of its pixels, row by row."""
     pixels = np.arange(images * (height + 2) * (width + 2), dtype=np.int32).reshape(images, height + 2, width + 2)
     corners = pixels[:, :-2:_TILE, :-2:_TILE].reshape(1, -1)
-    products = np.arange(corners.size, dtype=np.int32).reshape(-1, width // _TILE) * _POINTS
+    tiles, points = np.arange(corners.size, dtype=np.int32), np.arange(_POINTS, dtype=np.int32)
+    origins, steps = (tiles * _POINTS, points) if by_tile else (tiles, points * len(tiles))  # Among the products.
     to_points = _bags([_BT], corners, pixels[0, :_PATCH, :_PATCH].ravel())
-    return to_points, _bags(np.split(_AT, _TILE), products, np.arange(_POINTS, dtype=np.int32))
+    return to_points, _bags(np.split(_AT, _TILE), origins.reshape(-1, width // _TILE), steps)
 
 
-def _bags(matrices: Sequence[np.ndarray], origins: np.ndarray, steps: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+def _bags(matrices: Sequence[np.ndarray], origins: np.ndarray, steps: np.ndarray) -> _Bags:
     """`embedding_bag`'s arguments for matrix @ table[origin + steps], by row of `origins`, then matrix, then origin."""
     lines, count = origins.shape
     rows = np.hstack([(origins[..., None] + steps[matrix.nonzero()[1]]).reshape(lines, -1) for matrix in matrices])

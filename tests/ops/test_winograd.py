@@ -6,8 +6,16 @@ from hypothesis import strategies as st
 
 from mpvit_plugins.ops import winograd
 from mpvit_plugins.ops.conv import conv2d
+from mpvit_plugins.ops.norm_conv import FoldedConv, Statistics
 
 from ..helpers import relative_error
+
+
+@pytest.fixture(params=[False, True], ids=["packed", "matrices"], autouse=True, scope="module")
+def either_product(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("mpvit_plugins.ops.cpu.HAS_FAST_PRODUCTS", request.param)
+        yield
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -30,6 +38,19 @@ def test_conv2d_uses_it_for_wide_layers_with_little_rounding():
     result = conv2d(x, weight, activation="relu")
     assert torch.equal(result, winograd.WinogradConv(weight, x.shape)(x, None).relu())
     assert relative_error(result.double(), F.conv2d(x.double(), weight.double(), padding=1).relu()) < 3e-6
+
+
+@pytest.mark.parametrize("precision", ["high", "medium"])
+def test_products_that_may_round_are_avoided_even_by_a_kept_kernel(precision):
+    arguments = torch.randn(1, 128, 40, 40), torch.randn(64, 128, 3, 3), Statistics.of_bias(torch.randn(64)), 1, 1
+    folded = FoldedConv()
+    expected = folded(*arguments, "none", ())
+    torch.set_float32_matmul_precision(precision)
+    try:
+        assert relative_error(folded(*arguments, "none", ()), expected) < 1e-5
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert folded._folded.conv.kernel.is_packed
 
 
 @pytest.mark.parametrize("avx512", [False, True])
