@@ -19,13 +19,13 @@ def _is_amd() -> bool:
 IS_AMD = _is_amd()
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 HAS_SLOW_PRODUCTS = IS_AMD and HAS_AVX512  # oneDNN can then multiply three times as fast as `torch.mm`.
-HAS_FAST_PRODUCTS = torch.backends.mkl.is_available() and not IS_AMD
+HAS_BEST_MKL = torch.backends.mkl.is_available() and not IS_AMD
 
 
 def has_fast_exact_products() -> bool:
     """Whether `torch.mm` is as fast as oneDNN, and no setting lets it round float32 factors."""
-    if not HAS_FAST_PRODUCTS:
+    if not HAS_BEST_MKL:
         return False
-    if hasattr(torch.backends.mkldnn, "matmul"):  # The older question then raises, if a user has set only this.
+    if hasattr(torch.backends.mkldnn, "matmul"):  # Setting only this can make `get_float32_matmul_precision` raise.
         return torch.backends.mkldnn.matmul.fp32_precision in ("none", "ieee")
     return torch.get_float32_matmul_precision() == "highest"

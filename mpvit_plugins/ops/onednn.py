@@ -70,7 +70,7 @@ def is_packed_for(kernel: Tensor, stride: int, groups: int, input_shape: Sequenc
 
 @lru_cache(256)  # A network's layers have few shapes among them.
 def _best_layout(shape: torch.Size, stride: int, groups: int, input_shape: tuple[int, ...], threads: int) -> bytes:
-    """It depends on the number of threads, so that is part of the key."""
+    """The layout that `packed` chooses. It depends on `threads`, which is here only for the cache."""
     return _layout(packed(torch.empty(shape, dtype=torch.float32, device="cpu"), stride, groups, input_shape))
 
 

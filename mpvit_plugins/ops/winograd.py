@@ -2,7 +2,7 @@
 
 Each 4×4 output tile is Aᵀ((G kernel) ⊙ (Bᵀ patch)). Bᵀ and Aᵀ are sparse sums of pixels, which `embedding_bag` does in
 one pass. Each point of the 6×6 patch has one matrix product. The transforms magnify rounding, so where PyTorch's own
-products are slow or may round, these are the groups of a 1×1 convolution, whose kernel needs packing.
+are slow or may round, the 36 products run as the groups of a 1×1 convolution, whose kernel needs packing.
 """
 
 from collections.abc import Sequence
@@ -113,11 +113,14 @@ def _summed(table: Tensor, rows: Tensor, starts: Tensor, factors: Tensor) -> Ten
 
 @lru_cache(12)
 def _plans(images: int, height: int, width: int, by_tile: bool) -> tuple[_Bags, _Bags]:
-    """Bᵀ for each patch of a padded band, and Aᵀ for each of its pixels, row by row."""
+    """Bᵀ for each patch of a padded band, and Aᵀ for each of its pixels, row by row.
+
+    Aᵀ reads products that lie tile by tile, as a packed kernel leaves them, or else point by point.
+    """
     pixels = np.arange(images * (height + 2) * (width + 2), dtype=np.int32).reshape(images, height + 2, width + 2)
     corners = pixels[:, :-2:_TILE, :-2:_TILE].reshape(1, -1)
     tiles, points = np.arange(corners.size, dtype=np.int32), np.arange(_POINTS, dtype=np.int32)
-    origins, steps = (tiles * _POINTS, points) if by_tile else (tiles, points * len(tiles))  # Among the products.
+    origins, steps = (tiles * _POINTS, points) if by_tile else (tiles, points * len(tiles))
     to_points = _bags([_BT], corners, pixels[0, :_PATCH, :_PATCH].ravel())
     return to_points, _bags(np.split(_AT, _TILE), origins.reshape(-1, width // _TILE), steps)
 

@@ -56,7 +56,7 @@ def test_a_result_does_not_depend_on_earlier_sizes(size, stride, groups):
 @pytest.mark.skipif(not onednn._TELLS_LAYOUTS, reason="This PyTorch does not tell a packed kernel's layout.")
 @pytest.mark.parametrize("size", [1, 3], ids=["direct", "Winograd"])
 def test_a_new_size_keeps_the_kernel_only_if_it_wants_the_same_layout(size, monkeypatch):
-    monkeypatch.setattr("mpvit_plugins.ops.cpu.HAS_FAST_PRODUCTS", False)
+    monkeypatch.setattr("mpvit_plugins.ops.cpu.HAS_BEST_MKL", False)
     kernel, norm, folded = torch.randn(64, 128, size, size), Statistics(*torch.rand(4, 64), 0.01), FoldedConv()
 
     def kept_after(height, width):

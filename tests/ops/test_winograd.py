@@ -14,7 +14,7 @@ from ..helpers import relative_error
 @pytest.fixture(params=[False, True], ids=["packed", "matrices"], autouse=True, scope="module")
 def either_product(request):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mpvit_plugins.ops.cpu.HAS_FAST_PRODUCTS", request.param)
+        patch.setattr("mpvit_plugins.ops.cpu.HAS_BEST_MKL", request.param)
         yield
 
 
